@@ -1,0 +1,70 @@
+"""Column names: making them distinct, and finding the one that a user means."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from dclassify.data.readers.text import tidy
+
+NAMES_LISTED = 12
+
+
+def placeholder(position: int) -> str:
+    """The name of a column that its file leaves unnamed."""
+    return f"column_{position + 1}"
+
+
+def distinct_names(cells: Sequence[str]) -> list[str]:
+    """A name per header cell. A second `price` becomes `price_2`."""
+    wishes = [" ".join(tidy(cell).split()) or placeholder(at) for at, cell in enumerate(cells)]
+    taken = set(wishes)
+    copies: dict[str, int] = {}
+    names = []
+    for wish in wishes:
+        name = wish
+        if wish in copies:
+            while name in taken:
+                copies[wish] += 1
+                name = f"{wish}_{copies[wish]}"
+            taken.add(name)
+        copies.setdefault(wish, 1)
+        names.append(name)
+    return names
+
+
+def folded(name: object) -> str:
+    """What remains of a name when case and spacing do not count."""
+    return " ".join(tidy(str(name)).split()).casefold()
+
+
+def respellings(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
+    """Map each name to the wanted one from which it alone differs only by case or spacing."""
+    wanted = set(wanted)
+    spare: dict[str, list[str]] = {}
+    for name in names:
+        if name not in wanted:
+            spare.setdefault(folded(name), []).append(name)
+    matches = ((spare.get(folded(wish), []), wish) for wish in sorted(wanted.difference(names)))
+    return {found[0]: wish for found, wish in matches if len(found) == 1}
+
+
+def find_column(wish: str, names: Sequence[str], flag: str) -> str:
+    """The column that `wish` means, or an error that suggests one."""
+    if wish in names:
+        return wish
+    for name in respellings(names, [wish]):
+        return name
+    problem = f"{flag}: the table has no column {wish!r}."
+    by_fold = {folded(name): name for name in names}
+    if len(names) == 1:
+        raise ValueError(f"{problem} It has one, {names[0][:60]!r}; if that is wrong, give --sep.")
+    for close in get_close_matches(folded(wish), by_fold, n=1):
+        raise ValueError(f"{problem} Did you mean {by_fold[close]!r}?")
+    raise ValueError(
+        f"{problem} Its columns are {listing(names)}; if that is wrong, give --header-row or --sep."
+    )
+
+
+def listing(names: Sequence[str]) -> str:
+    """The first few names, quoted."""
+    shown = ", ".join(map(repr, names[:NAMES_LISTED]))
+    return shown if len(names) <= NAMES_LISTED else f"{shown} and {len(names) - NAMES_LISTED} more"
