@@ -2,5 +2,17 @@
 
 from dclassify.evaluation.confusion import Confusion, count_confusion
 from dclassify.evaluation.measures import Measure, default_measures, find_measure
+from dclassify.evaluation.passes import assess, evaluate, measure
+from dclassify.evaluation.results import Evaluation
 
-__all__ = ["Confusion", "Measure", "count_confusion", "default_measures", "find_measure"]
+__all__ = [
+    "Confusion",
+    "Evaluation",
+    "Measure",
+    "assess",
+    "count_confusion",
+    "default_measures",
+    "evaluate",
+    "find_measure",
+    "measure",
+]

@@ -1,0 +1,142 @@
+"""An evaluation in words and figures: for a terminal, for JSON, and for the report to share."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dclassify.data.schema import listing
+from dclassify.evaluation.measures import title_of
+
+if TYPE_CHECKING:
+    from dclassify.evaluation.results import Evaluation
+
+UNDEFINED = "\N{EN DASH}"
+COUNT_COLUMNS = ("support", "tp", "fp", "tn", "fn", "undecided", "weight")
+WIDEST_CONFUSION = 12
+LONGEST_TABLE = 60
+
+_MAIN = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss")
+_MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2")
+
+
+def printable(label: Any, longest: int | None = None) -> str:
+    """A user's text on one line, with control characters spelled out."""
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(label))
+    return text if longest is None or len(text) <= longest else text[: longest - 1] + "…"
+
+
+def figure(value: float) -> str:
+    """A measure, to four decimals or about as many digits."""
+    if math.isnan(value):
+        return UNDEFINED
+    size = abs(value)
+    if 0 < size < 1e-3 or size >= 1e12:
+        return f"{value:.2e}"
+    return f"{value:,.{4 if size < 10 else 2 if size < 1e4 else 0}f}"
+
+
+def amount(value: float) -> str:
+    """A count of rows, or a sum of their weights."""
+    return f"{value:,.0f}" if value % 1 == 0 or value >= 100 else f"{value:.3g}"
+
+
+def main_measures(evaluation: "Evaluation") -> dict[str, float]:
+    names = (*_MAIN, *_MAIN_OF_REGRESSION, *["undecided"] * (evaluation.measures["undecided"] > 0))
+    return {name: evaluation.measures[name] for name in names if name in evaluation.measures}
+
+
+def heading(evaluation: "Evaluation") -> str:
+    targets = ", ".join(printable(name, 40) for name in evaluation.targets[:5])
+    more = f" and {len(evaluation.targets) - 5} more" if evaluation.targets[5:] else ""
+    classes = f", {len(evaluation.classes):,} classes" if evaluation.is_classification else ""
+    return f"Predicting {targets}{more} on {evaluation.n_rows:,} rows{classes}"
+
+
+def notes(evaluation: "Evaluation") -> Iterable[str]:
+    """What a reader must know to read the figures rightly."""
+    undecided = evaluation.measures["undecided"]
+    if not evaluation.is_classification:
+        if evaluation.targets[1:]:
+            yield "Measures are means over the targets, but for the largest error."
+        if undecided:
+            yield f"{undecided:.2%} of the rows are undecided, and are left out of the errors."
+        return
+    if (positive := evaluation.positive_class) is not None:
+        yield f"Precision, recall and F1 are those of class {printable(positive, 40)}."
+    else:
+        yield "Precision, recall and F1 are means over the classes."
+    commonest = evaluation.confusion.sum(axis=1)
+    yield (
+        f"Always answering {printable(commonest.idxmax(), 40)} would give an accuracy of "
+        f"{figure(commonest.max() / commonest.sum())}."
+    )
+    if undecided:
+        yield (
+            f"{undecided:.2%} of the rows are undecided and count as missed. "
+            f"Accuracy on the others is {figure(evaluation.measures['decided_accuracy'])}."
+        )
+    if unseen := evaluation.unseen_classes.tolist():
+        yield f"The model was not trained on {listing(unseen)}, so those rows count as missed."
+    if error := evaluation.roc_auc_error:
+        yield f"Scores were binned for the curves. ROC AUC is off by at most {error:.1e}."
+
+
+def as_text(evaluation: "Evaluation") -> str:
+    measures = main_measures(evaluation).items()
+    blocks = [
+        f"{printable(evaluation.model, 100)}\n{heading(evaluation)}",
+        "\n".join(f"{title_of(name):<18}{figure(value):>12}" for name, value in measures),
+        "\n".join(notes(evaluation)),
+    ]
+    if evaluation.is_classification:
+        shown = ["support", "tp", "fp", "fn", "undecided", "precision", "recall", "f1", "roc_auc"]
+        blocks.append(_table(evaluation.per_class.filter(shown)))
+        if len(evaluation.classes) <= WIDEST_CONFUSION:
+            blocks.append(_table(evaluation.confusion, counts=True))
+        elif len(mistakes := evaluation.mistakes):
+            pairs = mistakes.head(10).set_index(["actual", "predicted"])
+            blocks.append(f"Commonest mistakes\n{_table(pairs)}")
+    elif evaluation.targets[1:]:
+        blocks.append(_table(evaluation.per_target))
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_data(evaluation: "Evaluation") -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "model": evaluation.model,
+        "targets": list(evaluation.targets),
+        "n_rows": evaluation.n_rows,
+        "measures": evaluation.measures,
+    }
+    if not evaluation.is_classification:
+        return _plain(data | {"per_target": evaluation.per_target.reset_index().to_dict("records")})
+    details = {
+        "classes": evaluation.classes.tolist(),
+        "positive_class": evaluation.positive_class,
+        "unseen_classes": evaluation.unseen_classes.tolist(),
+        "confusion": evaluation.confusion.to_numpy().tolist(),
+        "per_class": evaluation.per_class.reset_index().to_dict("records"),
+        "roc_auc_error": evaluation.roc_auc_error,
+    }
+    return _plain(data | details)
+
+
+def _table(frame: pd.DataFrame, counts: bool = False) -> str:
+    cells = frame.apply(lambda c: c.map(amount if counts or c.name in COUNT_COLUMNS else figure))
+    named = cells.rename(index=lambda x: printable(x, 30), columns=lambda x: printable(x, 16))
+    return named.to_string(max_rows=LONGEST_TABLE, sparsify=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,156 @@
+"""A report: headline figures, sections of tables and pictures, and the sheets of its workbook.
+
+The page is one file that asks the network for nothing. Every text passes through the template's
+escaping; the only markup put in whole is Matplotlib's SVG, which escapes its own text.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import PurePosixPath
+from typing import Any, ClassVar
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from dclassify.data.files import Address, replace_atomically
+from dclassify.data.writers import write_sheets
+from dclassify.evaluation.wording import figure, printable
+from dclassify.report.drawing import as_svg
+
+MOST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    kind: str = "number"  # its CSS class
+    style: str = ""
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of the page. The first cell of each row heads it."""
+
+    macro: ClassVar[str] = "grid"
+    headings: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    kind: str = "sortable"
+    caption: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        title: Callable[[Any], str] = str,
+        formats: Mapping[Any, Callable[[float], Cell]] | None = None,
+    ) -> "Grid":
+        """The frame's columns, without its index. `formats` overrides how numbers are shown."""
+        shown, formats = frame.head(MOST_ROWS), formats or {}
+        columns = [list(map(formats.get(name, _cell), values)) for name, values in shown.items()]
+        headings = [
+            Cell(title(name), "text" if any(c.kind == "text" for c in cells) else "number")
+            for name, cells in zip(shown, columns, strict=True)
+        ]
+        cut = f"The first {MOST_ROWS} of {len(frame):,} rows. The Excel report has them all."
+        rows = list(zip(*columns, strict=True))
+        return cls(headings, rows, caption=cut if len(frame) > MOST_ROWS else "")
+
+
+@dataclass(frozen=True)
+class Tabs:
+    """Tables of which the page shows one at a time."""
+
+    macro: ClassVar[str] = "tabs"
+    grids: Mapping[str, Grid]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Pictures side by side, drawn with the page. `legend` has their curves' names and colours."""
+
+    macro: ClassVar[str] = "pictures"
+    drawings: Sequence[Callable[..., object]]
+    size: tuple[float, float]
+    legend: Sequence[tuple[str, str]] = ()
+
+    def svgs(self) -> list[str]:
+        return [as_svg(draw, self.size) for draw in self.drawings]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    explanation: str
+    items: Sequence[Grid | Tabs | Pictures]
+    narrow: bool = False  # may share its line with a neighbour
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Save it with `to_html`, `to_excel` or `save`, or let a notebook display it."""
+
+    title: str
+    subject: str
+    headlines: Mapping[str, str]
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    sheets: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def to_html(self, path: Address | None = None) -> str:
+        """The page, which is also written to `path` if that is given."""
+        page = _templates().get_template("page.html").render(report=self, interactive=True)
+        if path is not None:
+            with replace_atomically(path) as file:
+                file.write(page.encode())
+        return page
+
+    def to_excel(self, path: Address) -> None:
+        about = pd.DataFrame({self.title: [self.subject, *self.notes]})
+        write_sheets({**self.sheets, "About": about}, path)
+
+    def save(self, path: Address) -> None:
+        """Write HTML or Excel, as the name's ending says."""
+        write = self.to_excel if check_report_path(path) == ".xlsx" else self.to_html
+        write(path)
+
+    def _repr_html_(self) -> str:
+        return _templates().get_template("body.html").render(report=self, interactive=False)
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.title}>"
+
+
+def check_report_path(path: Address) -> str:
+    """The ending that decides a report's format. Lets a command refuse before it works."""
+    name = PurePosixPath(path)
+    if name.suffix.lower() not in (".html", ".htm", ".xlsx"):
+        raise ValueError(f"Cannot tell a report's format from {name.name!r}. Use .html or .xlsx.")
+    return name.suffix.lower()
+
+
+def label_cell(label: Any) -> Cell:
+    return Cell(printable(label), "text")
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, float | np.floating):
+        return Cell(figure(float(value)))
+    if pd.isna(value) is True:
+        return Cell("")
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return Cell(str(value))
+    return label_cell(value)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("dclassify.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

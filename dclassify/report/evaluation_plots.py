@@ -1,0 +1,174 @@
+"""Pictures of an evaluation. Each function draws on `ax`, or on new axes, and returns them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.ticker import PercentFormatter
+
+from dclassify.evaluation import Evaluation
+from dclassify.evaluation.wording import amount
+from dclassify.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    add_legend,
+    colours,
+    prepare,
+    require,
+    text,
+)
+
+MOST_CLASSES = 50
+CURVE_STEPS = 400
+
+_AXES = {
+    "roc": ("ROC", "False positive rate", "True positive rate"),
+    "cumulative": ("Cumulative", "Share of rows, best scores first", "Share of the class found"),
+    "lift": ("Lift", "Share of rows, best scores first", "Times better than chance"),
+}
+
+
+def plot_curves(
+    evaluation: Evaluation,
+    kind: str = "roc",
+    classes: Iterable[Any] | None = None,
+    ax: Axes | None = None,
+    legend: bool = True,
+) -> Axes:
+    """The "roc", "cumulative" or "lift" curves of `classes`, by default the 50 largest."""
+    require(kind, _AXES, "curve")
+    drawable = curve_colours(evaluation, classes)
+    ax = prepare(ax)
+    curves = evaluation.roc if kind == "roc" else evaluation.cumulative
+    areas = evaluation.per_class["roc_auc"].to_dict()
+    lines, labels = [], []
+    for number, (label, colour) in enumerate(drawable.items()):
+        x, y = thinned(curves[curves.index == label]).iloc[:, 1:].to_numpy().T
+        if kind == "lift":
+            shares = np.linspace(0, 1, CURVE_STEPS + 1)[1:]
+            x, y = shares, np.interp(shares, x, y) / shares
+        width = 1.8 if len(drawable) <= 8 else 1.1
+        lines += ax.plot(x, y, color=colour, linewidth=width, gid=f"curve-{kind}-{number}")
+        labels.append(text(label) + (f"  (AUC {areas[label]:.3f})" if kind == "roc" else ""))
+    ax.plot([0, 1], [1, 1] if kind == "lift" else [0, 1], color=GREY, linewidth=1, dashes=(4, 3))
+    title, across, up = _AXES[kind]
+    ax.set(title=title, xlabel=across, ylabel=up, xlim=(-0.01, 1))
+    ax.set_ylim(0, None if kind == "lift" else 1.01)
+    for axis in [ax.xaxis] if kind == "lift" else [ax.xaxis, ax.yaxis]:
+        axis.set_major_formatter(PercentFormatter(1))
+    if legend and lines:
+        add_legend(ax, lines, labels)
+    return ax
+
+
+def curve_colours(evaluation: Evaluation, classes: Iterable[Any] | None = None) -> dict[Any, str]:
+    """The classes to draw, each with its colour."""
+    scored = evaluation.roc.index.unique()
+    per_class = evaluation.per_class.iloc[: len(scored)].dropna(subset="roc_auc")
+    if classes is None:
+        chosen = per_class.index[_largest(per_class["support"].to_numpy())].tolist()
+    else:
+        chosen = list(classes) if pd.api.types.is_list_like(classes) else [classes]
+        for label in chosen:
+            require(label, per_class.index.tolist(), "class with a curve")
+    return dict(zip(chosen, colours(len(chosen)), strict=True))
+
+
+def thinned(curve: pd.DataFrame) -> pd.DataFrame:
+    """Points of a rising curve whose line stays within 1 / CURVE_STEPS of it on both axes."""
+    steps = np.floor(np.nansum(curve.iloc[:, 1:3].to_numpy(), axis=1) * CURVE_STEPS)
+    changes = np.diff(steps, prepend=-1, append=-1) != 0
+    return curve[changes[1:] | changes[:-1]]
+
+
+def plot_confusion(
+    evaluation: Evaluation, values: str = "confusion", ax: Axes | None = None
+) -> Axes:
+    """A heat map of the "confusion", "recall" or "precision" table of the 50 largest classes."""
+    require(values, ("confusion", "recall", "precision"), "table")
+    table, shades = shaded_confusion(evaluation, values)
+    side = 3.5 + 0.2 * len(table)
+    ax = prepare(ax, (side + 0.5, side), grid=None)
+    ax.imshow(shades, aspect="auto", interpolation="nearest")
+    across = [text(label, 20) for label in table.columns]
+    slant: Any = {"rotation": 45, "ha": "right"} if sum(map(len, across)) > 40 else {}
+    ax.set_xticks(range(len(across)), across, **slant)
+    ax.set_yticks(range(len(table)), [text(label, 20) for label in table.index])
+    ax.set(title=values.capitalize(), xlabel="Predicted", ylabel="Actual")
+    ax.spines[:].set_visible(False)
+    for row, column in np.argwhere(table.to_numpy() > 0):
+        ax.text(
+            column,
+            row,
+            confusion_cell(table.iat[row, column], values),
+            color="white" if is_dark(shades[row, column]) else INK,
+            fontsize=10 if len(table) <= 10 else 7,
+            ha="center",
+            va="center",
+        )
+    return ax
+
+
+def shaded_confusion(evaluation: Evaluation, values: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table of the largest classes, and a colour per cell: blue if right, orange if wrong."""
+    shares = evaluation.precision if values == "precision" else evaluation.recall
+    rows = _largest(evaluation.confusion.sum(axis=1).to_numpy())
+    columns = np.append(rows, np.arange(*shares.shape))
+    # The square root lets rare mistakes show beside a strong diagonal.
+    depth = np.sqrt(np.nan_to_num(shares.iloc[rows, columns].to_numpy()))[..., None]
+    right = (rows[:, None] == columns)[..., None]
+    shades = 1 - depth * (1 - np.where(right, to_rgb(BLUE), to_rgb(ORANGE)))
+    return getattr(evaluation, values).iloc[rows, columns], shades.clip(0, 1)
+
+
+def confusion_cell(value: float, values: str) -> str:
+    if values == "confusion":
+        return amount(value)
+    return "<1%" if value < 0.005 else ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
+
+
+def is_dark(shade: np.ndarray) -> bool:
+    return bool(shade @ [0.3, 0.59, 0.11] < 0.56)
+
+
+def plot_predictions(
+    evaluation: Evaluation, target: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Predicted against actual values, for the evaluation's sample of rows."""
+    name, actual, predicted = _sampled(evaluation, target)
+    ax = prepare(ax)
+    ax.plot(actual, predicted, "o", color=BLUE, markersize=3.5, markeredgewidth=0, alpha=0.45)
+    if len(actual):
+        ends = [actual.min(), actual.max()]
+        ax.plot(ends, ends, color=GREY, linewidth=1, dashes=(4, 3))
+    ax.set(title=name, xlabel="Actual", ylabel="Predicted")
+    return ax
+
+
+def plot_errors(evaluation: Evaluation, target: str | None = None, ax: Axes | None = None) -> Axes:
+    """A histogram of prediction less actual value, for the evaluation's sample of rows."""
+    name, actual, predicted = _sampled(evaluation, target)
+    ax = prepare(ax, grid="y")
+    errors = predicted - actual
+    reach = np.abs(errors).max(initial=0) or 1.0
+    ax.hist(errors, bins=41, range=(-reach, reach), color=BLUE, rwidth=0.9)
+    ax.set(title=f"Errors of {name}", xlabel="Predicted less actual", ylabel="Rows")
+    return ax
+
+
+def _sampled(evaluation: Evaluation, target: str | None) -> tuple[str, np.ndarray, np.ndarray]:
+    name = evaluation.targets[0] if target is None else target
+    require(name, evaluation.targets, "target")
+    sample = evaluation.sample
+    actual, predicted = sample[sample.index == name].to_numpy().T
+    decided = np.isfinite(predicted)
+    return text(name), actual[decided], predicted[decided]
+
+
+def _largest(supports: np.ndarray) -> np.ndarray:
+    return np.sort(np.argsort(-supports, kind="stable")[:MOST_CLASSES])

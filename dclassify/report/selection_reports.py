@@ -1,0 +1,84 @@
+"""The reports of a cross-validation and of a sweep."""
+
+from functools import partial
+
+import pandas as pd
+
+from dclassify.evaluation.measures import title_of
+from dclassify.evaluation.wording import figure, printable
+from dclassify.report.document import Cell, Grid, Pictures, Report, Section
+from dclassify.report.training_plots import fold_columns, measure_columns, plot_folds, plot_sweep
+
+BEST_DRAWN = 20
+
+_SPREAD = "The dot is the mean, the line one standard deviation either side, and each tick a fold."
+
+
+def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
+    """From a frame with a row per fold and a column per measure."""
+    names = measure_columns(folds)
+    summary = folds[names].agg(["mean", "std", "min", "max"]).T.rename_axis("measure").reset_index()
+    table = (
+        folds if "fold" in folds else folds.rename_axis(folds.index.name or "fold").reset_index()
+    )
+    # Shares can lie on one axis. A measure in the target's own units needs an axis to itself.
+    shares = [name for name in names if folds[name].dropna().between(0, 1).all()]
+    groups = [shares] * bool(shares) + [[name] for name in names if name not in shares]
+    pictures = [
+        Pictures([partial(plot_folds, folds, group)], (11, 0.5 + 0.32 * len(group)))
+        for group in groups
+    ]
+    titled = summary.assign(measure=summary["measure"].map(title_of))
+    return Report(
+        title=f"Cross-validation in {len(folds)} folds",
+        subject=printable(" ".join(str(model).split()), 300),
+        headlines={title_of(name): figure(folds[name].mean()) for name in names},
+        notes=["Each figure is a mean over the folds, measured on rows that the fit did not see."],
+        sections=[
+            Section("Spread", _SPREAD, [*pictures, _grid(titled)]),
+            Section("Folds", "", [_grid(table)]),
+        ],
+        sheets={"Summary": summary, "Folds": table},
+    )
+
+
+def sweep_report(results: pd.DataFrame, measure: str = "score") -> Report:
+    """From a frame with a row per candidate, best first: "candidate", "score", "std" and more."""
+    table = results.reset_index(drop=results.index.name is None)
+    errors = table["error"] if "error" in table else pd.Series(None, table.index, dtype=object)
+    failed = errors.fillna("") != ""
+    scored = table[~failed].drop(columns="error", errors="ignore")
+    headlines = {"Candidates": f"{len(table):,}", "Failed": f"{failed.sum():,}"}
+    sections, subject = [], "No candidate could be fitted."
+    if len(scored):
+        best = scored.iloc[0]
+        subject = f"Best: {printable(best['candidate'], 300)}"
+        scores = {title_of(measure): best["score"], "Standard deviation": best["std"]}
+        headlines = {name: figure(value) for name, value in scores.items()} | headlines
+        sections += _leaderboard(scored, measure)
+    if failed.any():
+        failures = _grid(table.loc[failed, ["candidate", "error"]])
+        sections.append(Section("Failures", "These candidates could not be fitted.", [failures]))
+    notes = ["The best of many scores tends to flatter. Judge the winner on rows kept apart."]
+    title = f"Sweep of {len(table):,} candidates"
+    return Report(title, subject, headlines, notes, sections, {"Leaderboard": table})
+
+
+def _leaderboard(scored: pd.DataFrame, measure: str) -> list[Section]:
+    height = 0.8 + 0.28 * min(len(scored), BEST_DRAWN)
+    picture = Pictures([partial(plot_sweep, scored, measure, BEST_DRAWN)], (11, height))
+    columns = scored.drop(columns=fold_columns(scored)).dropna(axis=1, how="all")
+    return [
+        Section("Best candidates", _SPREAD, [picture]),
+        Section("Leaderboard", f"The score is {title_of(measure)}.", [_grid(columns)]),
+    ]
+
+
+def _grid(frame: pd.DataFrame) -> Grid:
+    times = [name for name in frame if str(name).endswith("seconds")]
+    return Grid.of(frame, _title, dict.fromkeys(times, lambda seconds: Cell(f"{seconds:,.2f}")))
+
+
+def _title(name: str) -> str:
+    title = title_of(name)
+    return printable(title.replace("_", " ").capitalize() if title == name else title)

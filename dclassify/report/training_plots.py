@@ -1,0 +1,111 @@
+"""Pictures of training and of choosing a model. Each function returns the axes it drew on."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from dclassify.evaluation.measures import all_measures, title_of
+from dclassify.report.drawing import BLUE, GREY, ORANGE, add_legend, colours, prepare, require, text
+
+_PER_CLASS = ("precision", "recall", "decision_rate")
+
+
+def plot_history(history: pd.DataFrame, measure: str = "accuracy", ax: Axes | None = None) -> Axes:
+    """One column of a history by round, or each class's "precision", "recall", "decision_rate"."""
+    if "round" in history:
+        history = history.set_index("round")
+    rates = [rate for rate in _PER_CLASS if _of_classes(history, rate)]
+    others = [name for name in history if not str(name).startswith(tuple(f"{r}_" for r in rates))]
+    require(measure, [*rates, *others], "measure of this history")
+    columns = _of_classes(history, measure) if measure in rates else [measure]
+    ax = prepare(ax)
+    marker = "o" if len(history) <= 20 else None
+    lines = [
+        ax.plot(history.index, history[name], color=colour, marker=marker, markersize=3)[0]
+        for name, colour in zip(columns, colours(len(columns)), strict=True)
+    ]
+    if measure in rates:
+        add_legend(ax, lines, [text(name.removeprefix(f"{measure}_")) for name in columns])
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel=text(history.index.name or "round").capitalize(), ylabel=_title(measure))
+    return ax
+
+
+def plot_importances(
+    importances: ArrayLike,
+    names: Iterable[Any] | None = None,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """Bars for the `top` most important columns. A Series brings its own names."""
+    every = pd.Series(importances, dtype=float)
+    if names is not None:
+        every = every.set_axis(list(names))
+    shown = every.nlargest(top)
+    ax = _rows(ax, [text(name, 40) for name in shown.index])
+    ax.barh(range(len(shown)), shown, color=BLUE, height=0.7)
+    part = f" ({len(shown)} of {len(every):,} columns)" if len(shown) < len(every) else ""
+    ax.set_xlabel(f"Importance{part}")
+    return ax
+
+
+def plot_sweep(
+    results: pd.DataFrame, measure: str = "score", top: int = 20, ax: Axes | None = None
+) -> Axes:
+    """The best candidates' mean scores, a standard deviation either side, and their folds."""
+    shown = results.dropna(subset="score").head(top)
+    ax = _rows(ax, [text(name, 70) for name in shown["candidate"]], width=9)
+    _dots(ax, shown["score"], shown["std"], shown[fold_columns(shown)])
+    if len(shown):
+        ax.plot(shown["score"].iloc[0], 0, "o", color=ORANGE, markersize=7, zorder=4)
+    ax.set_xlabel(_title(measure))
+    return ax
+
+
+def plot_folds(
+    folds: pd.DataFrame, measures: Iterable[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each measure's mean over the folds, a standard deviation either side, and the folds."""
+    shown = folds[measure_columns(folds) if measures is None else list(measures)]
+    ax = _rows(ax, [_title(name) for name in shown])
+    _dots(ax, shown.mean(), shown.std(), shown.T)
+    return ax
+
+
+def fold_columns(results: pd.DataFrame) -> list[str]:
+    return list(results.filter(regex=r"^fold_\d+$"))
+
+
+def measure_columns(folds: pd.DataFrame) -> list[str]:
+    """The columns of a cross-validation that hold measures, not fold numbers, sizes or times."""
+    known = all_measures(True) | all_measures(False)
+    numbers = folds.select_dtypes("float")
+    return [name for name in numbers if name in known or not str(name).endswith("seconds")]
+
+
+def _of_classes(history: pd.DataFrame, rate: str) -> list[str]:
+    return [name for name in history if str(name).startswith(f"{rate}_")]
+
+
+def _title(measure: str) -> str:
+    title = title_of(measure)
+    return text(title.replace("_", " ").capitalize() if title == measure else title)
+
+
+def _rows(ax: Axes | None, labels: list[str], width: float = 6) -> Axes:
+    ax = prepare(ax, (width, 1 + 0.28 * len(labels)), grid="x")
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    return ax
+
+
+def _dots(ax: Axes, means: pd.Series, spreads: pd.Series, folds: pd.DataFrame) -> None:
+    rows = np.arange(len(means))
+    each = folds.to_numpy(dtype=float)
+    ax.plot(each.ravel(), rows.repeat(each.shape[1]), "|", color=GREY, markersize=7)
+    ax.errorbar(means, rows, xerr=spreads.fillna(0), fmt="o", color=BLUE, markersize=5, zorder=3)
