@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed, row_uniforms
@@ -49,8 +50,6 @@ def evaluate(model: Any, data: Any, target: Any = None, sample_weight: Any = Non
     >>> evaluation.measures["accuracy"]
     >>> evaluation.to_html("report.html")
     """
-    from sklearn.utils.validation import check_is_fitted
-
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if not hasattr(model, "schema_"):
@@ -59,12 +58,21 @@ def evaluate(model: Any, data: Any, target: Any = None, sample_weight: Any = Non
             "Judge another library's estimator with dclassify.cross_validate."
         )
     names = model.schema_.target_names
-    if target is None:
-        target = list(names) if names[1:] else names[0]
-    with Table(data, target, sample_weight, schema=model.schema_) as table:
+    with Table(data, _in_order(target, names), sample_weight, schema=model.schema_) as table:
         if len(given := table.schema.target_names) != len(names):
             raise ValueError(f"The model predicts {len(names)} target(s), not {len(given)}.")
         return table.run(assess(model, table.rows))
+
+
+def _in_order(target: Any, names: Sequence[str]) -> Any:
+    """The target, with its columns in the model's order if they have the model's names."""
+    if target is None:
+        return list(names) if names[1:] else names[0]
+    columns = target if isinstance(target, list | tuple) else getattr(target, "columns", ())
+    if len(columns) != len(names) or set(map(str, columns)) != set(names):
+        return target
+    ordered = sorted(columns, key=lambda column: names.index(str(column)))
+    return ordered if columns is target else target[ordered]
 
 
 def measure(model: Any, rows: Rows, names: Iterable[str]) -> Job[dict[str, float]]:

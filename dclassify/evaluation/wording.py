@@ -60,7 +60,7 @@ def notes(evaluation: "Evaluation") -> Iterable[str]:
     undecided = evaluation.measures["undecided"]
     if not evaluation.is_classification:
         if evaluation.targets[1:]:
-            yield "Measures are means over the targets, but for the largest error."
+            yield "The largest error is that of any target. The other measures are means over them."
         if undecided:
             yield f"{undecided:.2%} of the rows are undecided, and are left out of the errors."
         return

@@ -16,11 +16,20 @@ from dclassify.report import evaluation_plots as plots
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section, Tabs, label_cell
 
 TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
-MOST_MISTAKES = 10
+MOST_MISTAKES = 30
 MOST_TARGETS = 8
 
 _TABLES = {"confusion": "Counts", "recall": "Share of actual", "precision": "Share of predicted"}
-_RATES = ("precision", "recall", "f1", "roc_auc", "average_precision", "share_of_actual")
+_TARGET_PLOTS = (plots.plot_predictions, plots.plot_errors)
+_RATES = (
+    "precision",
+    "recall",
+    "f1",
+    "accuracy",
+    "roc_auc",
+    "average_precision",
+    "share_of_actual",
+)
 
 
 def evaluation_report(evaluation: Evaluation, brief: bool = False) -> Report:
@@ -42,7 +51,7 @@ def evaluation_report(evaluation: Evaluation, brief: bool = False) -> Report:
 
 def _classification_sections(evaluation: Evaluation, brief: bool) -> Iterator[Section]:
     few = len(evaluation.classes) <= 6
-    explanation = "Actual classes down, predicted classes across. Blue is right, orange is wrong."
+    explanation = "Actual down, predicted across. Blue is right, orange is wrong."
     if brief:
         yield Section("Confusion", explanation, [_confusion(evaluation, "confusion")])
         yield _per_class(evaluation)
@@ -61,6 +70,7 @@ def _classification_sections(evaluation: Evaluation, brief: bool) -> Iterator[Se
             "Gains",
             "The share of each class that is among the rows with its best scores.",
             [_grid(_gains(evaluation), dict.fromkeys(map(_top, TOP_SHARES), _bar))],
+            narrow=not few,
         )
 
 
@@ -99,7 +109,7 @@ def _per_class(evaluation: Evaluation) -> Section:
 
 
 def _mistakes(evaluation: Evaluation) -> Section:
-    pairs = evaluation.mistakes.head(MOST_MISTAKES)
+    pairs = evaluation.mistakes.head(min(max(len(evaluation.classes), 6), MOST_MISTAKES))
     if pairs.empty:
         return Section("Commonest mistakes", "No row was given a wrong class.", [], narrow=True)
     explanation = "Which classes are taken for which."
@@ -143,9 +153,6 @@ def _regression_sections(evaluation: Evaluation, brief: bool) -> Iterator[Sectio
         for name in evaluation.targets[:MOST_TARGETS]
     ]
     yield Section("Predictions", f"{rows}, drawn without their weights.", pictures)
-
-
-_TARGET_PLOTS = (plots.plot_predictions, plots.plot_errors)
 
 
 def _all_measures(evaluation: Evaluation) -> Section:
@@ -199,6 +206,8 @@ def _bar(value: float) -> Cell:
 def _column_title(name: str) -> str:
     if name in ("tp", "fp", "tn", "fn"):
         return name.upper()
+    if name == "weight":
+        return "Count"
     if name == "undecided" or title_of(name) == name:
         return name.replace("_", " ").capitalize()
     return title_of(name)
