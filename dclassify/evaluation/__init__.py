@@ -1,8 +1,9 @@
 """Judging a fitted model on a table: confusion tables, measures and curves."""
 
 from dclassify.evaluation.confusion import Confusion, count_confusion
+from dclassify.evaluation.edge import evaluate, score
 from dclassify.evaluation.measures import Measure, default_measures, find_measure
-from dclassify.evaluation.passes import assess, evaluate, measure
+from dclassify.evaluation.passes import assess, measure
 from dclassify.evaluation.results import Evaluation
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "evaluate",
     "find_measure",
     "measure",
+    "score",
 ]

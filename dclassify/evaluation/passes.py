@@ -7,19 +7,19 @@ its own, gives the bins' edges.
 """
 
 import operator
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed, row_uniforms
-from dclassify.data.table import Rows, Table
+from dclassify.data.table import Rows
 from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import Job, summarise
+from dclassify.evaluation.answers import Answers, answer, answer_batches
 from dclassify.evaluation.confusion import Confusion, count_confusion
 from dclassify.evaluation.losses import Losses
 from dclassify.evaluation.measures import Part, find_measure
@@ -33,58 +33,15 @@ PICTURE_ROWS = 2_000
 SAMPLE_SEED = derive_seed(0, "evaluation")
 
 
-def evaluate(model: Any, data: Any, target: Any = None, sample_weight: Any = None) -> Evaluation:
-    """Judge a fitted classifier or regressor on a table of any size.
-
-    Parameters
-    ----------
-    model : a fitted dclassify estimator, or a fitted `Sweep`
-    data : pandas or Dask DataFrame, NumPy or Dask array, or the path of a table
-    target : a column's name (several, for several targets), or a value per row
-        By default, the column that the model was trained to predict.
-    sample_weight : a column's name, or a weight per row
-
-    Examples
-    --------
-    >>> evaluation = dc.evaluate(model, frame, "species")
-    >>> evaluation.measures["accuracy"]
-    >>> evaluation.to_html("report.html")
-    """
-    check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)
-    if not hasattr(model, "schema_"):
-        raise TypeError(
-            f"evaluate takes a fitted dclassify model, and {type(model).__name__} is not one. "
-            "Judge another library's estimator with dclassify.cross_validate."
-        )
-    names = model.schema_.target_names
-    with Table(data, _in_order(target, names), sample_weight, schema=model.schema_) as table:
-        if len(given := table.schema.target_names) != len(names):
-            raise ValueError(f"The model predicts {len(names)} target(s), not {len(given)}.")
-        return table.run(assess(model, table.rows))
-
-
-def _in_order(target: Any, names: Sequence[str]) -> Any:
-    """The target, with its columns in the model's order if they have the model's names."""
-    if target is None:
-        return list(names) if names[1:] else names[0]
-    columns = target if isinstance(target, list | tuple) else getattr(target, "columns", ())
-    if len(columns) != len(names) or set(map(str, columns)) != set(names):
-        return target
-    ordered = sorted(columns, key=lambda column: names.index(str(column)))
-    return ordered if columns is target else target[ordered]
-
-
 def measure(model: Any, rows: Rows, names: Iterable[str]) -> Job[dict[str, float]]:
     """The named measures. One that these rows leave undefined is NaN."""
     measures = [find_measure(name, rows.schema.n_classes > 0) for name in names]
     found, _ = yield from _examine(model, rows, {each.part for each in measures})
     for each in measures:
         if each.part not in found:
-            needed = "probabilities" if each.part == Part.LOSSES else "a score per class"
             raise ValueError(
-                f"{each.name} needs {needed}, which this {type(model).__name__} does not give. "
-                "Choose another measure, or make it give them (probability=True for an SVM)."
+                f"{each.name} needs probabilities, which this {type(model).__name__} does not "
+                "give. Choose another measure, or set probability=True on an SVM."
             )
     return {each.name: each.read(found[each.part]) for each in measures}
 
@@ -102,54 +59,17 @@ def assess(model: Any, rows: Rows) -> Job[Evaluation]:
     return Evaluation(found, n_rows, description, rows.schema.target_names, sample)
 
 
-@dataclass(frozen=True)
-class Answers:
-    """A model's output beside the truth, for rows of positive weight."""
-
-    actual: np.ndarray
-    predicted: np.ndarray
-    weights: np.ndarray
-    scores: np.ndarray | None = None
-    are_probabilities: bool = False
-
-    @classmethod
-    def join(cls, pieces: Sequence["Answers"]) -> "Answers":
-        names = ["actual", "predicted", "weights"] + ["scores"] * (pieces[0].scores is not None)
-        joined: Any = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in names}
-        return replace(pieces[0], **joined)
-
-    def per_class(self) -> Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each class's scores, which rows are in it, and the weights. No score ranks last."""
-        for code, scores in enumerate(() if self.scores is None else self.scores.T):
-            lowest = np.finfo(np.float64).min
-            yield np.nan_to_num(scores.astype(float), nan=lowest), self.actual == code, self.weights
-
-
-def _answer(model: Any, rows: Rows, block: Block) -> list[Answers]:
-    """Empty if no row of the block has weight."""
-    weights, actual = rows.weights(block), block.target
-    if not (present := weights > 0).any():
-        return []
-    if not present.all():
-        block = Block.of(block.values[present])
-        weights, actual = weights[present], actual[present]
-    output = model._predict(block)
-    if not rows.schema.n_classes:
-        shape = (len(block), -1)
-        return [Answers(actual.reshape(shape), output.reshape(shape), weights)]
-    return [Answers(actual, output.codes, weights, output.scores, output.kind == "probability")]
-
-
 def _sample(model: Any, rows: Rows, share: float) -> Job[Answers | None]:
     sample = rows.weighted(Sample(rows.weighting, SAMPLE_SEED, 0, share))
-    pieces = yield from summarise(partial(_answer, model, sample), operator.add)
+    pieces = yield from summarise(partial(answer, model, sample, False), operator.add)
     return Answers.join(pieces) if pieces else None
 
 
 def _examine(model: Any, rows: Rows, parts: Collection[Part]) -> Job[tuple[dict[Part, Any], int]]:
     """The parts that the model's output allows, and the number of rows behind them."""
     edges = (yield from _edges(model, rows)) if Part.RANKINGS in parts else None
-    sums = yield from summarise(partial(_tally, model, rows, parts, edges), _add)
+    nbytes = 8 * rows.schema.n_classes**2 + sum(4 * cuts.nbytes for cuts in edges or ())
+    sums = yield from summarise(partial(_tally, model, rows, parts, edges), _add, nbytes)
     if not sums:
         raise ValueError("There are no rows to evaluate on: every weight is zero.")
     n_rows = sums.pop("rows")
@@ -172,8 +92,9 @@ def _edges(model: Any, rows: Rows) -> Job[list[np.ndarray] | None]:
     # Each class is sampled at its own rate, so that a rare one is seen whole.
     rows_of_class = min(EDGE_ROWS, most_rows) / rows.schema.n_classes
     shares = np.minimum(rows_of_class / np.maximum(totals.class_rows, 1), 1)
+    sample = rows.weighted(_ClassSample(rows.weighting, tuple(shares)))
     pieces = yield from summarise(
-        partial(_answer, model, rows.weighted(_ClassSample(rows.weighting, tuple(shares)))),
+        partial(answer, model, sample, True),
         operator.add,
     )
     return [choose_edges(*each) for each in Answers.join(pieces).per_class()] if pieces else None
@@ -195,22 +116,24 @@ class _ClassSample:
 def _tally(
     model: Any, rows: Rows, parts: Collection[Part], edges: list[np.ndarray] | None, block: Block
 ) -> dict[Any, Any]:
-    """One block's parts, each of which merges by `+`."""
-    if not (pieces := _answer(model, rows, block)):
-        return {}
-    (answers,) = pieces
+    batches = answer_batches(model, rows, Part.LOSSES in parts or Part.RANKINGS in parts, block)
+    return reduce(_add, (_sums(each, rows, parts, edges) for each in batches), {})
+
+
+def _sums(
+    answers: Answers, rows: Rows, parts: Collection[Part], edges: list[np.ndarray] | None
+) -> dict[Any, Any]:
+    """The parts of some rows, each of which merges by `+`."""
     actual, predicted, weights = answers.actual, answers.predicted, answers.weights
     sums: dict[Any, Any] = {"rows": len(weights)}
     if Part.RESIDUALS in parts:
         sums[Part.RESIDUALS] = Residuals.of(actual, predicted, weights)
     if Part.CONFUSION in parts:
         sums[Part.CONFUSION] = count_confusion(actual, predicted, weights, rows.schema.n_classes)
-    if answers.scores is None:
-        return sums
-    if Part.LOSSES in parts and answers.are_probabilities:
+    if Part.LOSSES in parts and answers.scores is not None and answers.are_probabilities:
         sums[Part.LOSSES] = Losses.of(actual, answers.scores, weights)
     if Part.RANKINGS in parts:
-        sums[Part.RANKINGS] = pieces if edges is None else _bin(answers, edges)
+        sums[Part.RANKINGS] = [answers] if edges is None else _bin(answers, edges)
     return sums
 
 

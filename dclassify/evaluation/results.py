@@ -57,7 +57,6 @@ class Evaluation:
         self.model = model
         self.targets = tuple(targets)
         self.is_classification = Part.CONFUSION in parts
-        self.has_curves = Part.RANKINGS in parts
         known = all_measures(self.is_classification).values()
         self.measures = {m.name: m.read(parts[m.part]) for m in known if m.part in parts}
 
@@ -94,8 +93,6 @@ class Evaluation:
     @property
     def per_class(self) -> pd.DataFrame:
         table = self._confusion.per_class()
-        if not self.has_curves:
-            return table
         areas = self._parts[Part.RANKINGS].per_class().reindex(range(len(table)))
         return table.assign(**{name: values.to_numpy() for name, values in areas.items()})
 
@@ -113,7 +110,7 @@ class Evaluation:
 
     @property
     def roc_auc_error(self) -> float:
-        rankings = self._part(Part.RANKINGS).of_class if self.has_curves else ()
+        rankings = self._part(Part.RANKINGS).of_class if self.is_classification else ()
         return max((ranking.roc_auc_error for ranking in rankings), default=0.0)
 
     @property
@@ -185,9 +182,7 @@ class Evaluation:
             return self._parts[part]
         if not self.is_classification:
             raise AttributeError("A regression has no classes. See measures and per_target.")
-        if part == Part.RESIDUALS:
-            raise AttributeError("A classification has no numeric errors. See per_class.")
-        raise AttributeError("This model gives no score per class, so it has no curves.")
+        raise AttributeError("A classification has no numeric errors. See per_class.")
 
     def _curves(self, curve: Callable[[Ranking], pd.DataFrame]) -> pd.DataFrame:
         curves = [curve(ranking) for ranking in self._part(Part.RANKINGS).of_class]

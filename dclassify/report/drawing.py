@@ -47,12 +47,21 @@ def prepare(ax: Axes | None, size: tuple[float, float] = (6, 4.2), grid: Any = "
     return ax
 
 
+def size_with_legend(n_lines: int) -> tuple[float, float]:
+    return 6 + 1.6 * _columns_beside(n_lines), 4.2
+
+
+def _columns_beside(n_lines: int) -> int:
+    """A short legend fits inside the axes. A long one stands beside them in columns."""
+    return 0 if n_lines <= len(PALETTE) else -(-n_lines // 17)
+
+
 def add_legend(ax: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
-    if len(lines) <= len(PALETTE):
+    if not _columns_beside(len(lines)):
         ax.legend(lines, labels, frameon=False)
     else:
         beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
-        ax.legend(lines, labels, frameon=False, ncols=1 + (len(lines) - 1) // 17, **beside)
+        ax.legend(lines, labels, frameon=False, ncols=_columns_beside(len(lines)), **beside)
 
 
 def as_svg(draw: Callable[..., object], size: tuple[float, float]) -> str:

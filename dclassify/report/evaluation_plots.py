@@ -20,6 +20,7 @@ from dclassify.report.drawing import (
     colours,
     prepare,
     require,
+    size_with_legend,
     text,
 )
 
@@ -43,7 +44,7 @@ def plot_curves(
     """The "roc", "cumulative" or "lift" curves of `classes`, by default the 50 largest."""
     require(kind, _AXES, "curve")
     drawable = curve_colours(evaluation, classes)
-    ax = prepare(ax)
+    ax = prepare(ax, size_with_legend(len(drawable)))
     curves = evaluation.roc if kind == "roc" else evaluation.cumulative
     areas = evaluation.per_class["roc_auc"].to_dict()
     lines, labels = [], []

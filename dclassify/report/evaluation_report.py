@@ -60,18 +60,17 @@ def _classification_sections(evaluation: Evaluation, brief: bool) -> Iterator[Se
     yield Section("Confusion", explanation, [tabs], narrow=few)
     if few:
         yield _mistakes(evaluation)
-    if evaluation.has_curves and (drawn := plots.curve_colours(evaluation)):
+    if drawn := plots.curve_colours(evaluation):
         yield _curves(evaluation, drawn)
     yield _per_class(evaluation)
     if not few:
         yield _mistakes(evaluation)
-    if evaluation.has_curves:
-        yield Section(
-            "Gains",
-            "The share of each class that is among the rows with its best scores.",
-            [_grid(_gains(evaluation), dict.fromkeys(map(_top, TOP_SHARES), _bar))],
-            narrow=not few,
-        )
+    yield Section(
+        "Gains",
+        "The share of each class that is among the rows with its best scores.",
+        [_grid(_gains(evaluation), dict.fromkeys(map(_top, TOP_SHARES), _bar))],
+        narrow=not few,
+    )
 
 
 def _confusion(evaluation: Evaluation, values: str) -> Grid:
@@ -86,7 +85,7 @@ def _confusion(evaluation: Evaluation, values: str) -> Grid:
         ]
         rows.append([Cell(printable(label, 30), "text", hint=actual), *cells])
     headings = [Cell(""), *(Cell(printable(label, 24), hint=label) for label in across)]
-    upright = len(across) * max(map(len, across)) > 60
+    upright = len(across) > 6 and len(across) * max(map(len, across)) > 80
     kind = "matrix" + " dense" * (len(table) > 10) + " upright" * upright
     n_classes = len(evaluation.classes)
     cut = f"The {len(table)} largest of {n_classes:,} classes. The Excel report has them all."
@@ -174,12 +173,11 @@ def _sheets(evaluation: Evaluation) -> Iterator[tuple[str, pd.DataFrame]]:
         table = getattr(evaluation, values).rename_axis("actual \\ predicted")
         yield values.capitalize(), table.reset_index(allow_duplicates=True)
     yield "Mistakes", evaluation.mistakes.head(100_000)
-    if evaluation.has_curves:
-        yield "Gains", _gains(evaluation)
-        yield "ROC", _thinned(evaluation.roc)
-        cumulative = _thinned(evaluation.cumulative)
-        lift = cumulative["share_of_class"] / cumulative["share_of_rows"]
-        yield "Cumulative and lift", cumulative.assign(lift=lift)
+    yield "Gains", _gains(evaluation)
+    yield "ROC", _thinned(evaluation.roc)
+    cumulative = _thinned(evaluation.cumulative)
+    lift = cumulative["share_of_class"] / cumulative["share_of_rows"]
+    yield "Cumulative and lift", cumulative.assign(lift=lift)
 
 
 def _thinned(curves: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,17 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from dclassify.evaluation.measures import all_measures, title_of
-from dclassify.report.drawing import BLUE, GREY, ORANGE, add_legend, colours, prepare, require, text
+from dclassify.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    add_legend,
+    colours,
+    prepare,
+    require,
+    size_with_legend,
+    text,
+)
 
 _PER_CLASS = ("precision", "recall", "decision_rate")
 
@@ -23,7 +33,7 @@ def plot_history(history: pd.DataFrame, measure: str = "accuracy", ax: Axes | No
     others = [name for name in history if not str(name).startswith(tuple(f"{r}_" for r in rates))]
     require(measure, [*rates, *others], "measure of this history")
     columns = _of_classes(history, measure) if measure in rates else [measure]
-    ax = prepare(ax)
+    ax = prepare(ax, size_with_legend(len(columns)))
     marker = "o" if len(history) <= 20 else None
     lines = [
         ax.plot(history.index, history[name], color=colour, marker=marker, markersize=3)[0]

@@ -1,11 +1,9 @@
 """Models that answer what the table tells them to, so that tests can choose the predictions."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
+from dclassify.base import Classifier, Prediction, Regressor
 from dclassify.data.schema import Column, Schema, Target
 
 
@@ -14,24 +12,23 @@ def _schema(width, target):
     return Schema(tuple(Column(name, "number") for name in names), names, True, target)
 
 
-class GivenScores(BaseEstimator):
+class GivenScores(Classifier):
     """Columns s0, s1, ... are the classes' scores. A row without scores is undecided."""
 
     def __init__(self, kind="probability"):
         self.kind = kind
 
     def fit(self, classes, target="y"):
-        self.classes_ = np.asarray(classes)
-        self.schema_ = _schema(len(classes), Target((target,), self.classes_))
+        self.schema_ = _schema(len(classes), Target((target,), np.asarray(classes)))
         return self
 
     def _predict(self, block):
         scores = block.values
         codes = np.where(np.isnan(scores).any(axis=1), -1, scores.argmax(axis=1))
-        return SimpleNamespace(codes=codes, scores=scores, kind=self.kind)
+        return Prediction(codes, scores, self.kind)
 
 
-class GivenNumbers(BaseEstimator):
+class GivenNumbers(Regressor):
     """Columns s0, s1, ... are the targets' predictions."""
 
     def fit(self, targets):

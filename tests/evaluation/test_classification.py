@@ -15,11 +15,7 @@ from dclassify.data.weightings import Sample
 from dclassify.evaluation import Confusion, evaluate, find_measure, measure, passes
 from tests.evaluation.given import GivenScores, scored_table, scores_of
 
-
-@pytest.fixture(autouse=True)
-def small_blocks():
-    with dask.config.set({"dclassify.block_rows": 128}):
-        yield
+pytestmark = pytest.mark.usefixtures("small_blocks")
 
 
 def expected_measures(frame, classes):
@@ -151,7 +147,7 @@ def test_binned_curves_lie_on_the_exact_ones_and_keep_their_bound(shape, monkeyp
     if shape == "rare":
         frame = frame.iloc[:20_100]
     model = GivenScores("decision").fit(["a", "b"])
-    with dask.config.set({"dclassify.block_rows": 8192}):
+    with dask.config.set({"dclassify.block-rows": 8192}):
         exact = evaluate(model, frame, sample_weight="w")
         monkeypatch.setattr(passes, "EXACT_SCORES", 10_000)
         binned = evaluate(model, frame, sample_weight="w")
@@ -164,6 +160,26 @@ def test_binned_curves_lie_on_the_exact_ones_and_keep_their_bound(shape, monkeyp
     points, whole = binned.roc.loc["b"], exact.roc.loc["b"]
     places = np.searchsorted(-whole["threshold"], -points["threshold"], side="right") - 1
     np.testing.assert_allclose(points.iloc[:, 1:], whole.iloc[places, 1:], atol=1e-12)
+
+
+@pytest.mark.parametrize("exact_scores", [10**6, 600])
+def test_workers_and_partitions_change_no_digit(exact_scores, on_cluster, monkeypatch):
+    monkeypatch.setattr(passes, "EXACT_SCORES", exact_scores)
+    frame, model = scored_table(list("abc"), ties=False), GivenScores().fit(list("abc"))
+    here = evaluate(model, frame, sample_weight="w")
+    with on_cluster(), dask.config.set({"dclassify.strategy": "partition"}):
+        there = evaluate(model, dd.from_pandas(frame, npartitions=5), sample_weight="w")
+    assert (here.roc_auc_error > 0) == (exact_scores == 600)
+    assert there.to_dict() == here.to_dict()
+    pd.testing.assert_frame_equal(there.lift, here.lift, check_exact=True)
+
+
+def test_votes_are_judged_as_predict_proba_gives_them():
+    frame, model = scored_table(["a", "b"], ties=False), GivenScores("votes").fit(["a", "b"])
+    expected = expected_measures(frame, ["a", "b"])
+    frame[["s0", "s1"]] = frame[["s0", "s1"]].mul(1 + frame.index % 7, axis=0)
+    assert evaluate(model, frame, sample_weight="w").measures == pytest.approx(expected)
+    assert model.score(frame, frame["y"], frame["w"]) == pytest.approx(expected["accuracy"])
 
 
 def test_measure_follows_the_weighting_and_predicts_no_other_row():

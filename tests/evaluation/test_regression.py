@@ -22,7 +22,7 @@ def noisy_table(targets, offset=0.0, n_rows=500):
 def test_measures_equal_scikit_learn(targets, offset, partitions):
     frame = noisy_table(targets, offset)
     data = dd.from_pandas(frame, npartitions=partitions) if partitions else frame
-    with dask.config.set({"dclassify.block_rows": 64}):
+    with dask.config.set({"dclassify.block-rows": 64}):
         found = evaluate(GivenNumbers().fit(targets), data, sample_weight="w")
     pair, weighted = (frame[targets].to_numpy(), scores_of(frame)), {"sample_weight": frame["w"]}
     expected = {
@@ -50,13 +50,13 @@ def test_several_targets_are_matched_by_name():
 @pytest.mark.parametrize(("predicted", "r2"), [(0.1, 1), (0.2, 0)])
 def test_a_constant_target(predicted, r2):
     frame = noisy_table(["y"]).assign(y=0.1, s0=predicted)
-    with dask.config.set({"dclassify.block_rows": 64}):
+    with dask.config.set({"dclassify.block-rows": 64}):
         assert evaluate(GivenNumbers().fit(["y"]), frame, "y", "w").measures["r2"] == r2
 
 
 def test_undecided_rows_are_counted_and_left_out_of_the_errors():
     frame = pd.DataFrame({"s0": [np.nan, np.nan, 1, 5], "y": [9.0, 9, 2, 2]})
-    with dask.config.set({"dclassify.block_rows": 2}):
+    with dask.config.set({"dclassify.block-rows": 2}):
         found = evaluate(GivenNumbers().fit(["y"]), frame)
     assert (found.measures["undecided"], found.measures["mae"]) == (0.5, 2)
     assert not hasattr(found, "confusion")
