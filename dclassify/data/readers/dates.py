@@ -43,11 +43,11 @@ def read_clock_times(cells: pa.Array) -> pa.Array:
     """Each cell such as 9:30 or 2:15:07 PM as the time since midnight, or null."""
     parts = pc.extract_regex(pc.ascii_lower(cells), f"^{_CLOCK}$")
     valid = parts.is_valid()
-    times = pa.nulls(len(cells), pa.duration("us"))
     if not valid.true_count:
-        return times
-    found = pd.to_timedelta(_clock(_frame(parts.filter(valid))))
-    return pc.replace_with_mask(times, valid, pa.array(found.dt.as_unit("us")))
+        return pa.nulls(len(cells), pa.duration("us"))
+    found = pa.array(_clock(_frame(parts.filter(valid))), pa.string())
+    texts = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), valid, found)
+    return pa.array(pd.to_timedelta(texts.to_pandas()).dt.as_unit("us"))
 
 
 def _from_iso(texts: pa.Array) -> pa.Array:

@@ -5,7 +5,7 @@ column, else the table's other columns. It is never guessed silently.
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dclassify.data.readers.evidence import DATE_ORDERS, DECIMALS, Evidence
 from dclassify.data.readers.options import ReadOptions
@@ -24,6 +24,7 @@ class Judge:
         self.evidence, self.options, self.sep = evidence, options, sep
         self.decimals = (options.decimal,) if options.decimal else DECIMALS
         self.date_orders = (options.date_order,) if options.date_order else DATE_ORDERS
+        self.shown = _shown(evidence.values())
 
     def infer(self, name: str) -> Reading:
         """The reading of a column about which nothing is known beforehand."""
@@ -64,6 +65,12 @@ class Judge:
                 f" Convert them to one, or give --ignore {name!r}."
             )
         decimal = self._decimal(name) if len(fitting) > 1 and evidence.doubt else fitting[0]
+        if decimal == "," and self.sep and not self.options.decimal and "." in self.shown:
+            warnings.warn(
+                f"Column {name!r} was read with a decimal comma, though others have a point. "
+                f"If it holds lists or codes, give --categorical {name!r}.",
+                stacklevel=2,
+            )
         traits = evidence.traits
         has_gaps = bool(traits & {"gaps", "marks"} or self.options.missing)
         if "long." in traits and not traits & {"huge.", "not only digits"}:
@@ -91,7 +98,7 @@ class Judge:
         doubt = self.evidence[name].doubt
         assert doubt is not None
         # The number cells of a workbook say nothing about how its text cells were typed.
-        shown = self._shown(DECIMALS) - (set() if self.sep else {"."})
+        shown = self.shown.intersection(DECIMALS if self.sep else [","])
         if len(shown) == 1:
             return shown.pop()
         if not shown and "." in doubt.value and self.sep != ";":
@@ -108,7 +115,7 @@ class Judge:
         raise ValueError(f"{question} Give --decimal '.' or --decimal ','.")
 
     def _date_order(self, name: str) -> str:
-        if len(shown := self._shown(DATE_ORDERS)) == 1:
+        if len(shown := self.shown.intersection(DATE_ORDERS)) == 1:
             return shown.pop()
         doubt = self.evidence[name].doubt
         assert doubt is not None
@@ -116,11 +123,6 @@ class Judge:
             f"{doubt.place}: {doubt.value!r} in column {name!r} may have the day or the month "
             "first. Give --date-order dmy or --date-order mdy."
         )
-
-    def _shown(self, rivals: Sequence[str]) -> set[str]:
-        """The spellings that some column of the table proves to be in use."""
-        fitting = (evidence.fitting(rivals) for evidence in self.evidence.values())
-        return {spellings[0] for spellings in fitting if len(spellings) == 1}
 
     def _suspect(self, name: str) -> None:
         """Speak up before numbers or dates with a few strays are taken for categories."""
@@ -153,6 +155,12 @@ class Judge:
             flag = "--decimal" if rivals == DECIMALS else "--date-order"
             return f"{problem} That does not agree with {flag} {allowed[0]!r}."
         return f"{problem} Correct it, or give --missing {stray.value[:60]!r}{remedy}."
+
+
+def _shown(columns: Iterable[Evidence]) -> set[str]:
+    """The spellings that some column proves to be in use, as their rival cannot read it."""
+    fitting = (column.fitting(rivals) for column in columns for rivals in (DECIMALS, DATE_ORDERS))
+    return {spellings[0] for spellings in fitting if len(spellings) == 1}
 
 
 def _holds_codes(evidence: Evidence) -> bool:

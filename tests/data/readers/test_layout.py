@@ -1,0 +1,71 @@
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+ROWS = "5.1,3,a\n4.9,7,b\n6.2,2,a\n5.8,4,b\n"
+WORDS = "red,tall,yes\nred,short,no\nblue,tall,yes\nblue,short,no\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [(ROWS, [5.1, 3, "a"]), (WORDS, ["red", "tall", "yes"]), (",,a\n" + ROWS, [None, None, "a"])],
+)
+def test_without_a_header_no_row_is_lost(read, content, first):
+    table = read(content, header=False)
+    assert list(table) == ["column_1", "column_2", "column_3"]
+    assert [values[0] for values in table.values()] == first
+
+
+@pytest.mark.parametrize("content", [ROWS, WORDS, "5.1,3\n4.9,7\n6.2,2\n5.8,4\n"])
+def test_a_missing_header_is_noticed(read, content):
+    with pytest.warns(UserWarning, match="no header.*--no-header"):
+        assert len(read(content)["column_1"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "names"),
+    [
+        ("colour,build,label", WORDS, ["colour", "build", "label"]),
+        ("2019,2020,label", ROWS, ["2019", "2020", "label"]),
+        ("size,2020,label", ROWS, ["size", "2020", "label"]),
+        ("x,x,x_2", ROWS, ["x", "x_3", "x_2"]),
+        ("размер,数量,ετικέτα", ROWS, ["размер", "数量", "ετικέτα"]),
+        ('"petal\nlength",,label', ROWS, ["petal length", "column_2", "label"]),
+    ],
+)
+def test_a_header_is_not_taken_for_a_row(read, header, rows, names):
+    table = read(f"{header}\n{rows}")
+    assert list(table) == names
+    assert len(table[names[0]]) == 4
+
+
+def test_a_doubtful_first_row_is_put_to_the_user(read):
+    content = "7.5,1,c\n" + ROWS
+    with pytest.raises(ValueError, match="--header-row 1 or --no-header"):
+        read(content)
+    assert list(read(content, header_row=1)) == ["7.5", "1", "c"]
+    assert read(content, header=False)["column_3"] == list("cabab")
+
+
+def test_header_row_overrides_the_guess(read):
+    assert list(read("p,q,r\n\nx,x,y\n" + ROWS, header_row=3)) == ["x", "x_2", "y"]
+    assert read("p,q,r\n" + ROWS, header_row=3, header=False)["column_2"] == [7, 2, 4]
+    with pytest.raises(ValueError, match="--header-row 9"):
+        read(ROWS, header_row=9)
+
+
+@pytest.mark.parametrize("units", ["cm,kg,", "-,-,-"])
+def test_a_row_of_units_is_left_out_aloud(read, units):
+    with pytest.warns(UserWarning, match="Row 2 .* units"):
+        assert read(f"x,y,label\n{units}\n{ROWS}")["y"] == [3, 7, 2, 4]
+
+
+def test_a_first_row_of_missing_values_is_kept(read):
+    assert read(f"x,y,label\n?,NA,c\n{ROWS}")["y"] == [None, 3, 7, 2, 4]
+
+
+def test_saved_row_numbers_do_not_become_a_feature(read):
+    content = ",label\n0,a\n1,a\n2,b\n"
+    with pytest.warns(UserWarning, match="--numeric column_1"):
+        assert read(content) == {"label": ["a", "a", "b"]}
+    assert read(content, numeric="column_1")["column_1"] == [0, 1, 2]
