@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from enum import StrEnum
 from functools import partial
 from typing import Any
 
+from dclassify.data.schema import suggestion
 from dclassify.evaluation.confusion import Average, Confusion, Rate
 from dclassify.evaluation.ranking import Rankings
 from dclassify.evaluation.residuals import Residuals
@@ -112,7 +112,7 @@ def find_measure(name: str, classification: bool) -> Measure:
             return Measure(name, f"Negative {measure.title}", measure.part, negated)
         return replace(measure, name=name)
     task = "classification" if classification else "regression"
-    guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, 1))
+    guess = suggestion(name, known)
     raise ValueError(f"{name!r} is not a measure of {task}.{guess} Choose from {', '.join(known)}.")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
+from dclassify.data.writers import SHEET_ROWS
 from dclassify.evaluation import Evaluation, wording
 from dclassify.evaluation.measures import title_of
 from dclassify.evaluation.wording import amount, figure, printable
@@ -172,17 +173,17 @@ def _sheets(evaluation: Evaluation) -> Iterator[tuple[str, pd.DataFrame]]:
     for values in _TABLES:
         table = getattr(evaluation, values).rename_axis("actual \\ predicted")
         yield values.capitalize(), table.reset_index(allow_duplicates=True)
-    yield "Mistakes", evaluation.mistakes.head(100_000)
+    yield "Mistakes", evaluation.mistakes.head(SHEET_ROWS - 1)
     yield "Gains", _gains(evaluation)
-    yield "ROC", _thinned(evaluation.roc)
-    cumulative = _thinned(evaluation.cumulative)
-    lift = cumulative["share_of_class"] / cumulative["share_of_rows"]
-    yield "Cumulative and lift", cumulative.assign(lift=lift)
+    if drawn := list(plots.curve_colours(evaluation)):
+        yield "ROC", _thinned(evaluation.roc, drawn)
+        cumulative = _thinned(evaluation.cumulative, drawn)
+        lift = cumulative["share_of_class"] / cumulative["share_of_rows"]
+        yield "Cumulative and lift", cumulative.assign(lift=lift)
 
 
-def _thinned(curves: pd.DataFrame) -> pd.DataFrame:
-    by_class = curves.groupby(level=0, sort=False)
-    table = pd.concat([plots.thinned(curve) for _, curve in by_class]).reset_index()
+def _thinned(curves: pd.DataFrame, classes: list[Any]) -> pd.DataFrame:
+    table = pd.concat([plots.thinned(curves[curves.index == c]) for c in classes]).reset_index()
     return table.assign(threshold=table["threshold"].replace([np.inf, -np.inf], np.nan))
 
 
