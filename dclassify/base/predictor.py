@@ -1,0 +1,104 @@
+"""Applying a fitted model to any input, block by block, with the output in the caller's form."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from dclassify.base.learner import Learner
+from dclassify.data.block import Block
+from dclassify.data.inputs import as_table, is_lazy, outline, slices, take
+from dclassify.data.parts import as_features, encode_features, locate
+from dclassify.data.schema import Schema, require_columns
+from dclassify.engine import on_threads, parallel_map, settings
+
+PREDICTION_CELLS = 2**21
+MIN_PREDICTION_ROWS = 512
+
+
+class Predictor(Learner):
+    """A learner that predicts a target."""
+
+    def predict_table(self, X: Any, keep: Sequence[str] | str = ()) -> Any:
+        """The result table: a DataFrame with the index of `X`, lazy if `X` is.
+
+        It has the columns of `X` named in `keep`, the prediction and its scores, and the actual
+        value beside it if `X` has the target's column.
+        """
+        table = self._input(X)
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        require_columns(kept, getattr(table, "columns", ()))
+        result = partial(self._result_table, kept)
+        if not is_lazy(table):
+            return result(table)
+        from dclassify.data.lazy import map_rows
+
+        return map_rows(table, result, as_frame=True)
+
+    def _result_columns(self, block: Block) -> dict[str, Any]:
+        """The model's own columns of the result table, which a subclass may add to."""
+        raise NotImplementedError
+
+    def _compare(self, actual: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
+        """`result` with the actual values, and how the predictions differ from them."""
+        raise NotImplementedError
+
+    def _result_table(self, keep: list[str], rows: Any) -> pd.DataFrame:
+        result = over_blocks(self.schema_, self._result_frame, rows)
+        if not isinstance(rows, pd.DataFrame):
+            return result
+        result = result.set_axis(rows.index)
+        targets = list(self.schema_.target_names)
+        if set(targets) <= set(rows.columns) - set(self.schema_.inputs):
+            result = self._compare(rows[targets], result)
+        for position, name in enumerate(keep):
+            result.insert(position, f"{name} (input)" if name in result else name, rows[name].array)
+        return result
+
+    def _result_frame(self, block: Block) -> pd.DataFrame:
+        return pd.DataFrame(self._result_columns(block))
+
+    def _input(self, X: Any) -> Any:
+        return scoring_input(self, X)
+
+    def _apply(self, X: Any, function: Callable[[Block], Any]) -> Any:
+        return apply(self, X, function)
+
+
+def scoring_input(model: Learner, X: Any) -> Any:
+    check_is_fitted(model)
+    table = as_table(X, model.schema_)
+    locate(outline(table), model.schema_, type(model).__name__)
+    return table
+
+
+def apply(model: Learner, X: Any, function: Callable[[Block], Any]) -> Any:
+    """`function` of each block of `X`, joined: at once for input in memory, else lazily."""
+    table = scoring_input(model, X)
+    if is_lazy(table):
+        from dclassify.data.lazy import map_rows
+
+        return map_rows(table, partial(over_blocks, model.schema_, function))
+    if not len(table):
+        raise ValueError("The table has no rows.")
+    return over_blocks(model.schema_, function, table)
+
+
+def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> Any:
+    if not len(rows):  # models need not cope with empty blocks: one blank row gives the types
+        with on_threads():
+            return function(Block.of(np.full((1, schema.n_columns), np.nan)))[:0]
+    per_thread = max(MIN_PREDICTION_ROWS, -(-len(rows) // settings.threads()))
+    size = min(per_thread, max(1, PREDICTION_CELLS // max(schema.n_columns, schema.n_classes)))
+    features = as_features(rows)
+
+    def visit(some: slice) -> Any:
+        return function(Block.of(encode_features(take(features, some), schema), start=some.start))
+
+    results = parallel_map(visit, slices(len(rows), size))
+    if isinstance(results[0], pd.DataFrame):
+        return pd.concat(results, ignore_index=True)
+    return np.concatenate(results)

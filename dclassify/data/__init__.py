@@ -1,0 +1,1 @@
+"""Tables: reading, schema, blocks of rows, their derived forms, and weightings of the rows."""

@@ -1,0 +1,34 @@
+"""Where work runs: local threads or a Dask cluster. The engine knows nothing of learning."""
+
+from dclassify.engine.bars import progress
+from dclassify.engine.connection import connect, open_engine
+from dclassify.engine.context import capacity, stop_if_cancelled, warn
+from dclassify.engine.jobs import accumulate, gather, once, spawn, summarise, together
+from dclassify.engine.local import Engine
+from dclassify.engine.protocol import ClusterError, Job
+from dclassify.engine.shelf import Shelf
+from dclassify.engine.threads import on_threads, parallel_map
+from dclassify.engine.workspaces import Workspace, workspace
+
+__all__ = [
+    "ClusterError",
+    "Engine",
+    "Job",
+    "Shelf",
+    "Workspace",
+    "accumulate",
+    "capacity",
+    "connect",
+    "gather",
+    "on_threads",
+    "once",
+    "open_engine",
+    "parallel_map",
+    "progress",
+    "spawn",
+    "stop_if_cancelled",
+    "summarise",
+    "together",
+    "warn",
+    "workspace",
+]

@@ -1,0 +1,95 @@
+"""What passes between a job and an engine, and what an engine must know of a table.
+
+A job is a generator. It yields a list of requests and receives a list of replies, so the requests
+of many jobs can be joined into one round. Learners use the functions in `jobs`, not these classes.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from dclassify.engine.shelf import Shelf
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Summarise every block and merge the summaries.
+
+    With `start`, a summary is exact: `visit(summary, block)` adds to it, in any order. Without,
+    `visit(block)` makes one, and they merge in a fixed order.
+    """
+
+    visit: Callable[..., Any]
+    merge: Callable[[Any, Any], Any]
+    start: Callable[[], Any] | None
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Take a piece of every block, and finish the work where the pieces have come together."""
+
+    take: Callable[[Any], Any]
+    finish: Callable[[list[Any]], Any]
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Child:
+    """Run a job whole, in one place that holds the whole table."""
+
+    start: Callable[[], "Job[Any]"]
+    cost: float
+    finished: Callable[[Any], None]
+    failures: list["Failure"]  # shared by siblings, which are not started once one has failed
+
+
+Request = Pass | Gather | Child
+Job = Generator[list[Request], list[Any], T]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The reply to a request that raised. It fails the job that asked, and no other."""
+
+    error: Exception
+
+
+def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
+    """Call `function`, unless an argument has failed already."""
+    for argument in arguments:
+        if isinstance(argument, Failure):
+            return argument
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return Failure(error)
+
+
+class Layout(Protocol):
+    """How the parts of an input become the blocks of a table. It is small, and sent to workers."""
+
+    @property
+    def n_blocks(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def parts_of(self, block: int) -> Sequence[int]:
+        """The parts that hold a block's rows."""
+
+    def cut(self, index: int, part: Any, blocks: set[int]) -> dict[Any, Any]:
+        """What part `index` contributes to `blocks`, as entries for a shelf."""
+
+    def open(self, block: int, shelf: Shelf) -> Any:
+        """A block whose parts are all on the shelf."""
+
+
+class Cancelled(BaseException):
+    """Unwinds a thread whose run has been interrupted. No job should catch it."""
+
+
+class ClusterError(RuntimeError):
+    """The cluster cannot run the job."""

@@ -1,0 +1,7 @@
+"""Model files and checkpoints, for any estimator."""
+
+from dclassify.store.checkpoint import Checkpoint, open_checkpoint
+from dclassify.store.codec import storable
+from dclassify.store.model_file import load, save
+
+__all__ = ["Checkpoint", "load", "open_checkpoint", "save", "storable"]

@@ -1,0 +1,124 @@
+"""The file format: a zip of `model.json` and `.npy` arrays, with no pickle."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import fsspec
+import numpy as np
+
+import dclassify
+from dclassify.data.files import Address, replace_atomically
+from dclassify.store.codec import Reader, UnknownEstimator, Writer
+
+FORMAT = "dclassify"
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_DESCRIPTION_BYTES = 2**29
+
+# What reading a broken zip, description or array can raise.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class _Refusal(ValueError):
+    """A file that we understand and cannot take."""
+
+
+def write_archive(value: Any, path: Address, **storage_options: Any) -> None:
+    writer = Writer()
+    root = writer.encode(value)
+    description = json.dumps(
+        {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "written_by": dclassify.__version__,
+            "root": root,
+            "objects": writer.objects,
+        }
+    )
+    _check_size(path, len(description), sum(array.nbytes for array in writer.arrays.values()))
+    with (
+        replace_atomically(path, **storage_options) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        with archive.open(DESCRIPTION, "w") as entry:
+            entry.write(description.encode())
+        for key, array in writer.arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, version=(2, 0), allow_pickle=False)
+
+
+def read_archive(
+    path: Address, functions: Mapping[str, Callable[..., Any]], **storage_options: Any
+) -> Any:
+    system, address = fsspec.core.url_to_fs(os.fspath(path), **storage_options)
+    if not system.isfile(address):
+        raise FileNotFoundError(f"There is no model file at {path}.")
+    with system.open(address, "rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a dclassify model file.")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                description = _read_description(archive, path)
+                read_array = cache(partial(_read_array, archive))
+                reader = Reader(description["objects"], read_array, functions)
+                return reader.decode(description["root"])
+        except (_Refusal, UnknownEstimator):
+            raise
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path} is damaged or incomplete ({error}). Copy it again, or save the model again."
+            ) from error
+
+
+def _read_description(archive: zipfile.ZipFile, path: Address) -> dict[str, Any]:
+    if DESCRIPTION not in archive.namelist():
+        raise _Refusal(f"{path} is not a dclassify model file.")
+    unpacked = sum(entry.file_size for entry in archive.infolist())
+    _check_size(path, archive.getinfo(DESCRIPTION).file_size, unpacked)
+    description = json.loads(archive.read(DESCRIPTION))
+    if not isinstance(description, dict) or description.get("format") != FORMAT:
+        raise _Refusal(f"{path} is not a dclassify model file.")
+    if description["version"] > FORMAT_VERSION:
+        raise _Refusal(
+            f"{path} has format version {description['version']}, and this dclassify reads up to "
+            f"{FORMAT_VERSION}. Upgrade dclassify."
+        )
+    return description
+
+
+def _check_size(path: Address, description: int, unpacked: int) -> None:
+    if description > MAX_DESCRIPTION_BYTES or unpacked > MAX_UNPACKED_BYTES:
+        raise _Refusal(
+            f"{path} unpacks to more than a model file may: {MAX_UNPACKED_BYTES >> 30} GiB in all, "
+            f"and {MAX_DESCRIPTION_BYTES >> 20} MiB of description."
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    entry = archive.getinfo(f"{key}.npy")
+    with archive.open(entry) as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+        # NumPy would allocate whatever the header claims before it notices.
+        if math.prod(shape) * dtype.itemsize != entry.file_size - file.tell():
+            raise ValueError("an array has the wrong size")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)

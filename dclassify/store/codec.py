@@ -1,0 +1,248 @@
+"""Models as JSON and plain arrays, and back. Decoding builds registered types and nothing else.
+
+A JSON object has one key, its tag. Estimators and records stand once in a list of objects and are
+referred to by their place in it, so what members share is stored once.
+"""
+
+import dataclasses
+import datetime
+import decimal
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from dclassify.base.catalog import find_estimator
+from dclassify.base.learner import Learner
+from dclassify.data.bins import Bins
+from dclassify.data.encoding import Encoder
+from dclassify.data.schema import Column, Schema, Target
+
+C = TypeVar("C", bound=type)
+
+_RECORDS: dict[str, type] = {}
+_SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "timestamp": (datetime.datetime, pd.Timestamp),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "decimal": (decimal.Decimal, decimal.Decimal),
+    "float": (float, float),  # JSON has no NaN or infinity
+}
+
+
+class UnknownEstimator(ValueError):
+    """The file is sound, but names an estimator that this program has not defined."""
+
+
+def storable(record: C) -> C:
+    """Let a dataclass or NamedTuple into model files, under its package's name and its own.
+
+    The names of the class and its fields are then part of the file format.
+    """
+    _RECORDS[_record_name(record)] = record
+    return record
+
+
+def _record_name(record: type) -> str:
+    package, _, rest = record.__module__.partition(".")
+    family = rest.partition(".")[0] if package == "dclassify" else "user"
+    return f"{family}.{record.__name__}"
+
+
+for _record in (Bins, Column, Encoder, Schema, Target):
+    storable(_record)
+
+
+class MissingFunction:
+    """Stands for a user's function that was not handed to `load`."""
+
+    def __init__(self, parameter: str, name: str) -> None:
+        self.parameter = parameter
+        self.__name__ = name
+
+    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ValueError(
+            f"This model needs the function {self.__name__!r}, and a model file holds no code. "
+            f"Load it with dc.load(path, functions={{{self.parameter!r}: your_function}})."
+        )
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}, not loaded>"
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        self.arrays: dict[str, np.ndarray] = {}
+        self._places: dict[int, tuple[int, Any]] = {}  # holds each object, to keep its id its own
+
+    def encode(self, value: Any, name: str = "") -> Any:
+        """`name` is the parameter or field that holds the value."""
+        if isinstance(value, np.datetime64 | np.timedelta64 | np.ndarray):
+            return self._array(np.asarray(value), name)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, int | str):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if isinstance(value, Learner) or _RECORDS.get(_record_name(type(value))) is type(value):
+            return {"object": self._place(value)}
+        if isinstance(value, list):
+            return [self.encode(item, name) for item in value]
+        if type(value) in (tuple, range):
+            return {"tuple": self.encode(list(value), name)}
+        if isinstance(value, Mapping):
+            return {"dict": [[self.encode(k), self.encode(v, name)] for k, v in value.items()]}
+        return self._other(value, name)
+
+    def _other(self, value: Any, name: str) -> Any:
+        for tag, (kind, _) in _SPELT.items():
+            if isinstance(value, kind):
+                return {tag: str(value)}
+        if isinstance(value, pd.DataFrame):
+            columns = [self._column(column) for _, column in value.items()]
+            return {"frame": [self._index(value.index), self._index(value.columns), columns]}
+        if isinstance(value, pd.Series):
+            return {"series": [self._index(value.index), self._column(value)]}
+        if isinstance(value, scipy.sparse.csr_array):
+            return {"csr": self.encode([value.data, value.indices, value.indptr, value.shape])}
+        if value is pd.NA or value is pd.NaT:
+            return None
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return None  # its state has moved on since it seeded the model
+        if hasattr(value, "fit"):
+            raise TypeError(
+                f"{type(value).__name__} is another library's estimator, which a model file or "
+                "checkpoint cannot hold. Use a dclassify learner, or pickle the model."
+            )
+        if callable(value):
+            return self._function(value, name)
+        raise TypeError(f"A model file cannot hold {name!r}, a {type(value).__name__}.")
+
+    def _function(self, function: Any, name: str) -> Any:
+        return {"function": [name, getattr(function, "__name__", type(function).__name__)]}
+
+    def _place(self, value: Any) -> int:
+        if id(value) not in self._places:
+            if isinstance(value, Learner):
+                parameters = self._fields(value.get_params(deep=False))
+                state = self._fields(value._fitted_state())
+                entry = {
+                    "estimator": type(value).__name__,
+                    "parameters": parameters,
+                    "state": state,
+                }
+            else:
+                names = getattr(value, "_fields", None) or [
+                    field.name for field in dataclasses.fields(value) if field.init
+                ]
+                fields = self._fields({name: getattr(value, name) for name in names})
+                entry = {"record": _record_name(type(value)), "fields": fields}
+            self._places[id(value)] = (len(self.objects), value)
+            self.objects.append(entry)
+        return self._places[id(value)][0]
+
+    def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.encode(value, name) for name, value in fields.items()}
+
+    def _array(self, array: np.ndarray, name: str) -> Any:
+        if array.dtype.hasobject:
+            return {"objects": [list(array.shape), self.encode(array.ravel().tolist(), name)]}
+        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        key = digest.hexdigest()[:32]
+        self.arrays[key] = array
+        return {"array": key}
+
+    def _column(self, column: pd.Series | pd.Index) -> Any:
+        plain = isinstance(column.dtype, np.dtype)
+        values = column.to_numpy() if plain else column.to_numpy(object, na_value=None)
+        return [self.encode(column.name), str(column.dtype), self.encode(values)]
+
+    def _index(self, index: pd.Index) -> Any:
+        return [self._column(index.get_level_values(level)) for level in range(index.nlevels)]
+
+
+class Reader:
+    def __init__(
+        self,
+        objects: list[Any],
+        read_array: Callable[[str], np.ndarray],
+        functions: Mapping[str, Callable[..., Any]],
+    ) -> None:
+        self._read_array = read_array
+        self._functions = functions
+        self._objects: list[Any] = []
+        # The estimators' packages register their records, and records come first in the list.
+        self._estimators = {
+            entry["estimator"]: _estimator_class(entry["estimator"])
+            for entry in objects
+            if "estimator" in entry
+        }
+        for entry in objects:
+            self._objects.append(self._build(entry))
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        ((tag, content),) = node.items()
+        match tag:
+            case "object":
+                return self._objects[content]
+            case "array":
+                return self._read_array(content)
+            case "objects":
+                return np.fromiter(self.decode(content[1]), dtype=object).reshape(content[0])
+            case "tuple":
+                return tuple(self.decode(content))
+            case "dict":
+                return dict(self.decode(content))
+            case "frame":
+                index, names, columns = content
+                frame = pd.DataFrame(dict(enumerate(map(self._column, columns))))
+                frame = frame.reindex(range(len(self._index(index))))
+                return frame.set_axis(self._index(index)).set_axis(self._index(names), axis=1)
+            case "series":
+                return self._column(content[1]).set_axis(self._index(content[0]))
+            case "csr":
+                *arrays, shape = self.decode(content)
+                return scipy.sparse.csr_array(tuple(arrays), shape=shape)
+            case "function":
+                parameter, name = content
+                given = self._functions.get(name) or self._functions.get(parameter)
+                return given or MissingFunction(parameter, name)
+        return _SPELT[tag][1](content)
+
+    def _build(self, entry: dict[str, Any]) -> Any:
+        if "record" in entry:
+            return _RECORDS[entry["record"]](**self._fields(entry["fields"]))
+        estimator = self._estimators[entry["estimator"]](**self._fields(entry["parameters"]))
+        state = self._fields(entry["state"])
+        if not all(name.endswith("_") and not name.endswith("__") for name in state):
+            raise ValueError("an attribute has a name that fitting never gives")
+        vars(estimator).update(state)
+        return estimator
+
+    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(node) for name, node in fields.items()}
+
+    def _column(self, column: list[Any]) -> pd.Series:
+        name, dtype, values = self.decode(column)
+        return pd.Series(values, dtype=dtype, name=name)
+
+    def _index(self, levels: list[Any]) -> pd.Index:
+        columns = [self._column(level) for level in levels]
+        return pd.MultiIndex.from_arrays(columns) if columns[1:] else pd.Index(columns[0])
+
+
+def _estimator_class(name: str) -> type[Learner]:
+    found = find_estimator(name)
+    if found is None:
+        raise UnknownEstimator(f"The file holds a {name}. Import the module that defines it first.")
+    return found
