@@ -13,6 +13,7 @@ from dclassify.data.readers.names import find_column
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.pieces import FileCut
 from dclassify.data.readers.readings import Reading
+from dclassify.data.schema import Schema
 
 
 class Plan:
@@ -22,9 +23,11 @@ class Plan:
         self.options = options
         self.kinds: dict[str, str] = {}
         self.settled: dict[str, Reading] = {}
-        if options.schema is not None:
+        if options.schema is not None and options.schema.named:
             self._take_schema(options.schema)
         self.expected = list(self.kinds)
+        self.names: list[str] = []
+        self.to_examine: list[str] = []
 
     def take_columns(self, cuts: Sequence[FileCut]) -> None:
         """Apply the flags to the columns that the files have."""
@@ -53,13 +56,14 @@ class Plan:
             if not self._is_clutter(name, evidence)
         }
 
-    def _take_schema(self, schema: Any) -> None:
+    def _take_schema(self, schema: Schema) -> None:
         for column in schema.columns:
-            self._expect(str(column.name), column.kind, column.levels)
-        classes = schema.target.classes
-        is_text = classes is not None and all(isinstance(label, str) for label in classes)
-        for name in schema.target.names:
-            self._expect(str(name), "category" if is_text else "number", classes)
+            self._expect(column.name, column.kind, column.levels)
+        labels = schema.classes.tolist()
+        is_text = not all(isinstance(label, int | float) for label in labels)
+        for name in schema.target_names:
+            if name not in schema.inputs:
+                self._expect(name, "category" if is_text else "number", labels)
 
     def _expect(self, name: str, kind: str, levels: Any) -> None:
         self.kinds[name] = kind

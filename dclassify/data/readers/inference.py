@@ -31,15 +31,15 @@ class Judge:
         evidence = self.evidence[name]
         if not evidence.distinct:
             return Reading("words") if "marks" in evidence.traits else Reading(".", "float64")
-        if evidence.fitting(["boolean"]):
-            return self._booleans(name)
+        if evidence.fitting(["boolean", "clock"]):
+            return self.numbers(name)
         if _holds_codes(evidence):
             return Reading("words", reason="codes with leading zeros")
         if evidence.fitting(self.decimals):
             if "huge." in evidence.traits and "not only digits" not in evidence.traits:
                 return Reading("words", reason="codes too long for a number")
             return self.numbers(name)
-        if evidence.fitting([*self.date_orders, "clock"]):
+        if evidence.fitting(self.date_orders):
             return self.times(name)
         self._suspect(name)
         return Reading("words")
@@ -57,6 +57,8 @@ class Judge:
         evidence = self.evidence[name]
         if evidence.distinct and evidence.fitting(["boolean"]):
             return self._booleans(name)
+        if evidence.distinct and evidence.fitting(["clock"]):  # a model holds these as seconds
+            return Reading("clock", "timedelta64[us]", reason=DESCRIPTIONS["clock"])
         if not (fitting := evidence.fitting(self.decimals)):
             raise ValueError(self._complaint(name, "numbers", DECIMALS, ""))
         if len(evidence.currencies) > 1:
@@ -80,11 +82,9 @@ class Judge:
         return Reading(decimal, dtype, reason=DESCRIPTIONS.get(decimal, ""))
 
     def times(self, name: str) -> Reading:
-        """The reading of a column that must hold dates or times."""
+        """The reading of a column that must hold dates."""
         evidence = self.evidence[name]
         if not (fitting := evidence.fitting(self.date_orders)):
-            if evidence.fitting(["clock"]):
-                return Reading("clock", "timedelta64[us]", reason=DESCRIPTIONS["clock"])
             raise ValueError(self._complaint(name, "dates such as 2024-01-31", DATE_ORDERS, ""))
         order = self._date_order(name) if len(fitting) > 1 and evidence.doubt else fitting[0]
         matters = evidence.doubt or len(evidence.fitting(DATE_ORDERS)) == 1

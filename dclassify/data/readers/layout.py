@@ -14,6 +14,7 @@ from statistics import median_low, mode
 from dclassify.data.readers.names import distinct_names, folded, placeholder
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.text import MISSING_VALUES, tidy
+from dclassify.data.schema import MAX_COLUMNS
 
 SAMPLE_ROWS = 200
 SAMPLE_COLUMNS = 256
@@ -46,6 +47,10 @@ def find_layout(
     sample = _Sample(rows, options.missing or ())
     if not sample.filled:
         raise ValueError(f"{file} is empty.")
+    if max(sample.lengths) > MAX_COLUMNS:
+        raise ValueError(
+            f"{file} has {max(sample.lengths):,} columns, and the limit is {MAX_COLUMNS:,}."
+        )
     given = None if options.header_row is None else options.header_row - 1
     if given is not None and not (given < len(rows) and any(map(tidy, rows[given]))):
         raise ValueError(f"--header-row {given + 1}: that row of {file} is empty or past its end.")

@@ -1,11 +1,9 @@
 """Column names: making them distinct, and finding the one that a user means."""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 
 from dclassify.data.readers.text import tidy
-
-NAMES_LISTED = 12
+from dclassify.data.schema import listing, suggestion
 
 
 def placeholder(position: int) -> str:
@@ -54,17 +52,10 @@ def find_column(wish: str, names: Sequence[str], flag: str) -> str:
     for name in respellings(names, [wish]):
         return name
     problem = f"{flag}: the table has no column {wish!r}."
-    by_fold = {folded(name): name for name in names}
     if len(names) == 1:
         raise ValueError(f"{problem} It has one, {names[0][:60]!r}; if that is wrong, give --sep.")
-    for close in get_close_matches(folded(wish), by_fold, n=1):
-        raise ValueError(f"{problem} Did you mean {by_fold[close]!r}?")
+    if hint := suggestion(wish, names):
+        raise ValueError(problem + hint)
     raise ValueError(
         f"{problem} Its columns are {listing(names)}; if that is wrong, give --header-row or --sep."
     )
-
-
-def listing(names: Sequence[str]) -> str:
-    """The first few names, quoted."""
-    shown = ", ".join(map(repr, names[:NAMES_LISTED]))
-    return shown if len(names) <= NAMES_LISTED else f"{shown} and {len(names) - NAMES_LISTED} more"

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dclassify.data.schema import Schema
+
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -23,7 +25,7 @@ class ReadOptions:
     categorical: Any = ()
     numeric: Any = ()
     ignore: Any = ()
-    schema: Any = None
+    schema: Schema | None = None
     storage_options: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """A `Reading` says how one column is read, and applies that to the cells of any piece."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dclassify.data.cells import spell
 from dclassify.data.readers.evidence import DECIMALS, SPELLINGS
 from dclassify.data.readers.numbers import read_numbers
 from dclassify.data.readers.text import (
@@ -18,6 +20,7 @@ from dclassify.data.readers.text import (
     read_words,
 )
 
+MASKED_DTYPES = (pd.BooleanDtype, pd.Int64Dtype, pd.UInt64Dtype)
 DESCRIPTIONS = {
     ",": "decimal comma",
     "dmy": "day before month",
@@ -66,9 +69,6 @@ class Reading:
         return values
 
 
-MASKED_DTYPES = (pd.BooleanDtype, pd.Int64Dtype, pd.UInt64Dtype)
-
-
 def _as_text(cells: pa.Array) -> pa.Array:
     """Stored values spelled as a schema spells levels: whole numbers without a point."""
     if pa.types.is_boolean(cells.type):
@@ -81,9 +81,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
 
 
 def _spell_number(number: float) -> str | None:
-    if number != number:
-        return None
-    return str(int(number)) if number.is_integer() else repr(number)
+    return None if math.isnan(number) else spell(number)
 
 
 def _without_marks(values: pa.Array, missing: tuple[str, ...], decimal: str) -> pa.Array:

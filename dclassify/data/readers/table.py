@@ -19,13 +19,14 @@ import pandas as pd
 from dclassify.data.readers.columns import Plan
 from dclassify.data.readers.delimited import cut_text
 from dclassify.data.readers.evidence import Evidence, Findings, examine
-from dclassify.data.readers.names import listing, respellings
+from dclassify.data.readers.names import respellings
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.parquet import cut_parquet
 from dclassify.data.readers.pieces import Cells, FileCut, Piece
 from dclassify.data.readers.readings import Reading
 from dclassify.data.readers.sources import Source, find_sources
 from dclassify.data.readers.workbook import cut_workbook
+from dclassify.data.schema import Schema, listing
 
 
 def read_table(
@@ -42,7 +43,7 @@ def read_table(
     categorical: str | Iterable[str] = (),
     numeric: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
-    schema: Any = None,
+    schema: Schema | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dd.DataFrame:
     """Read CSV, TSV, Excel or Parquet files as a Dask DataFrame whose index counts the rows.

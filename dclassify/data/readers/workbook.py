@@ -16,10 +16,11 @@ import pyarrow as pa
 import python_calamine as calamine
 
 from dclassify.data.readers.layout import SAMPLE_ROWS, find_layout
-from dclassify.data.readers.names import listing, respellings
+from dclassify.data.readers.names import respellings
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.pieces import PARTITION_BYTES, Cells, FileCut, text_cells, transposed
 from dclassify.data.readers.sources import Source
+from dclassify.data.schema import listing
 
 BYTES_PER_CELL = 16
 

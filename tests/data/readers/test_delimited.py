@@ -100,7 +100,7 @@ def test_a_file_that_changes_under_a_table_is_noticed(saved):
         table.compute(scheduler="sync")
 
 
-words = st.text('ab ,;|\t"\n\'é中', max_size=6).map(lambda inner: f"w{inner}w")
+words = st.text("ab ,;|\t\"\n'é中", max_size=6).map(lambda inner: f"w{inner}w")
 
 
 @settings(

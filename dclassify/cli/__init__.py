@@ -1,0 +1,39 @@
+"""The `dclassify` command.
+
+Each module of this package is one command, defined as `command`. Modules import the numerical
+libraries inside their functions only, so that help answers at once.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dclassify.cli.shared.messages import plain_messages, suggestion
+
+
+class Commands(click.Group):
+    """Finds commands by module name, and reports a user's mistakes without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        names = self.list_commands(ctx)
+        if cmd_name not in names:
+            raise click.UsageError(f"No such command {cmd_name!r}. {suggestion(cmd_name, names)}")
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with plain_messages(traceback=ctx.params["traceback"]):
+            return super().invoke(ctx)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dclassify")
+@click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
+def main(traceback: bool) -> None:
+    """Train classifiers and their ensembles on tables, on one machine or a Dask cluster."""

@@ -1,0 +1,110 @@
+"""`dclassify describe`: what a model file holds, or how a table is understood."""
+
+from typing import Any
+
+import click
+
+from dclassify.cli.shared import (
+    Cluster,
+    Reader,
+    cluster_options,
+    json_option,
+    print_json,
+    print_table,
+    reading_options,
+)
+
+EXAMPLES, EXAMPLE_CHARACTERS = 3, 20
+TYPES = {"b": "boolean", "M": "date", "m": "time", **dict.fromkeys("iuf", "number")}
+
+
+@click.command()
+@click.argument("path", metavar="MODEL_OR_DATA")
+@json_option
+@reading_options
+@cluster_options
+def command(path: str, as_json: bool, reader: Reader, cluster: Cluster) -> None:
+    """Describe a model file, or show how a table is read.
+
+    A name that ends with .dcm is a model. Anything else is a table.
+    """
+    if path.lower().endswith(".dcm"):
+        _describe_model(path, as_json)
+        return
+    with cluster.connect():
+        survey = reader.survey(path)
+        columns = _summarise(survey)
+    facts = {"rows": sum(survey.lengths), **survey.facts}
+    if as_json:
+        print_json({**facts, "columns": columns})
+    else:
+        click.echo("".join(f"{name.capitalize()}: {fact}\n" for name, fact in facts.items()))
+        print_table(columns)
+
+
+def _describe_model(path: str, as_json: bool) -> None:
+    import dclassify as dc
+
+    model = dc.load(path)
+    if not as_json:
+        click.echo(model.describe())
+        return
+    schema = model.schema_
+    print_json(
+        {
+            "model": type(model).__name__,
+            "parameters": model.get_params(),
+            "target": schema.target_names,
+            "classes": schema.classes,
+            "columns": [{"column": column.name, "type": column.kind} for column in schema.columns],
+        }
+    )
+
+
+def _summarise(survey: Any) -> Any:
+    """A row per column: its type, missing cells, and its range or first values."""
+    import dask
+    import pandas as pd
+
+    parts = dask.compute(*map(dask.delayed(_glance), survey.frame().to_delayed()))
+    rows = []
+    for name, reading in survey.readings.items():
+        values = pd.concat([part[name][1] for part in parts])
+        kind = TYPES.get(values.dtype.kind, "category")
+        rows.append(
+            {
+                "column": name,
+                "type": kind,
+                "missing": sum(part[name][0] for part in parts),
+                "values": _show_values(values, kind),
+                "note": reading.reason,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _glance(frame: Any) -> dict[str, tuple[int, Any]]:
+    """Per column, the number of missing cells and the few values worth showing."""
+    glances = {}
+    for name, column in frame.items():
+        present = column.dropna()
+        if column.dtype.kind in "iufmM" and len(present):
+            telling = present.iloc[[present.argmin(), present.argmax()]]
+        else:
+            telling = present.astype("str").drop_duplicates().head(EXAMPLES + 1)
+            telling = present.loc[telling.index]
+        glances[name] = (len(column) - len(present), telling)
+    return glances
+
+
+def _show_values(values: Any, kind: str) -> str:
+    if values.empty:
+        return ""
+    if kind == "number":
+        return f"{values.min():.10g} to {values.max():.10g}"
+    if kind in ("date", "time"):
+        ends = (str(end).removeprefix("0 days ") for end in (values.min(), values.max()))
+        return " to ".join(end.removesuffix(" 00:00:00") for end in ends)
+    distinct = values.astype("str").drop_duplicates().tolist()
+    shown = [repr(text[:EXAMPLE_CHARACTERS]) for text in distinct[:EXAMPLES]]
+    return ", ".join(shown + ["..."] * (len(distinct) > EXAMPLES))

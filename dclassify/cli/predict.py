@@ -1,0 +1,79 @@
+"""`dclassify predict`: the result table of a saved model, a partition at a time."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from dclassify.cli.shared import (
+    Cluster,
+    Reader,
+    check_writable,
+    cluster_options,
+    note,
+    reading_options,
+)
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("--out", metavar="PATH", help=".csv, .parquet or .xlsx. Else CSV on standard output.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy to the result. Repeatable.")
+@click.option("--unmatched", metavar="MODE", help="Overrides the trees' `unmatched` parameter.")
+@reading_options
+@cluster_options
+def command(
+    model_path: str,
+    data: str,
+    out: str | None,
+    keep: Sequence[str],
+    unmatched: str | None,
+    reader: Reader,
+    cluster: Cluster,
+) -> None:
+    """Predict each row of a table with a saved model.
+
+    The result has the prediction and a score per class, in the order of the rows. If DATA has the
+    target's column, it also has the actual value.
+    """
+    import dclassify as dc
+    from dclassify.data.readers.names import find_column
+    from dclassify.data.writers import table_suffix, write_csv, write_table
+
+    if out:
+        check_writable(out, data, model_path)
+        table_suffix(out)
+    model = dc.load(model_path)
+    if not hasattr(model, "predict_table"):
+        raise click.UsageError(f"{model_path} is a {type(model).__name__}, which does not predict.")
+    if unmatched:
+        _set_unmatched(model, unmatched)
+    with cluster.connect():
+        frame = reader.read(data, model.schema_)
+        kept = dict.fromkeys(find_column(wish, list(frame.columns), "--keep") for wish in keep)
+        result = model.predict_table(frame, keep=list(kept))
+        if out:
+            write_table(result, out)
+            note(f"Wrote {frame.divisions[-1] + 1:,} rows to {out}.")
+        else:
+            write_csv(result, sys.stdout.buffer)
+
+
+def _set_unmatched(model: Any, mode: str) -> None:
+    trees = [part for part in _parts(model) if "unmatched" in part.get_params(deep=False)]
+    if not trees:
+        raise click.UsageError("--unmatched is for trees, and this model has none.")
+    for tree in trees:
+        tree.set_params(unmatched=mode)._check_parameters()
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """A model and every model inside it."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _parts(item)
+    elif hasattr(value, "get_params"):
+        yield value
+        yield from _parts(list(vars(value).values()))

@@ -1,0 +1,37 @@
+"""What commands have in common: option groups, and the way they talk to the user.
+
+A decorator such as `reading_options` adds its flags to a command and hands them over as one
+object. Nothing here imports a numerical library until it is called.
+"""
+
+from dclassify.cli.shared.cluster import Cluster, cluster_options
+from dclassify.cli.shared.messages import note, suggestion
+from dclassify.cli.shared.models import ModelChoice, model_options
+from dclassify.cli.shared.output import (
+    check_writable,
+    json_option,
+    print_json,
+    print_table,
+    report_option,
+)
+from dclassify.cli.shared.reading import Reader, reading_options
+from dclassify.cli.shared.targets import Problem, Targets, target_options
+
+__all__ = [
+    "Cluster",
+    "ModelChoice",
+    "Problem",
+    "Reader",
+    "Targets",
+    "check_writable",
+    "cluster_options",
+    "json_option",
+    "model_options",
+    "note",
+    "print_json",
+    "print_table",
+    "reading_options",
+    "report_option",
+    "suggestion",
+    "target_options",
+]

@@ -1,0 +1,62 @@
+"""Notes, warnings and errors: a line or two on standard error, never a traceback."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+import click
+
+FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not a result."""
+    click.echo(text, err=True)
+
+
+def suggestion(wish: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest name, or all of them if none is near."""
+    names = list(names)
+    nested = [name for name in names if name.endswith(f"__{wish}")]
+    for close in nested or get_close_matches(wish.lower(), names, n=1):
+        return f"Did you mean {close!r}?"
+    return f"Choose from {', '.join(names)}."
+
+
+@contextmanager
+def plain_messages(traceback: bool) -> Iterator[None]:
+    """Show each warning once, as one line, and turn errors into click's short ones."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if str(message) not in shown and not issubclass(category, FOR_DEVELOPERS):
+            shown.add(str(message))
+            note(f"Warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except click.UsageError as error:
+            error.ctx = None  # with a context, click repeats the usage above the message
+            raise
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if traceback:
+                raise
+            raise click.ClickException(_explain(error)) from error
+
+
+def _explain(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return text or "Out of memory. Spread the table over a cluster with --scheduler."
+    if isinstance(error, ValueError | OSError | ImportError | RuntimeError):
+        return text
+    return f"{text} ({type(error).__name__})\nFor details, run `dclassify --traceback ...`."

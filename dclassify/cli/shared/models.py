@@ -1,0 +1,128 @@
+"""The flags that choose a model and set its parameters."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from dclassify.cli.shared.groups import option_group
+from dclassify.cli.shared.messages import suggestion
+from dclassify.cli.shared.targets import TASKS
+
+DEFAULT_MODEL = "bagging"
+WORDS = {"none": None, "null": None, "true": True, "false": False, "inf": float("inf")}
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model by name, the models nested in it, and parameter settings."""
+
+    model: str | None = None
+    base: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    seed: int | None = None
+    checkpoint: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [self.model or DEFAULT_MODEL, *self.base]
+
+    def tasks(self) -> list[str]:
+        """The tasks that the choice can do. Refuses an unknown name, before any data is read."""
+        from dclassify.base import model_names
+
+        for name in self.names:
+            if name not in model_names():
+                raise click.UsageError(f"No model {name!r}. {suggestion(name, model_names())}")
+        return [task for task in TASKS if all(_can_do(name, task) for name in self.names)]
+
+    def build(self, task: str) -> Any:
+        """The unfitted estimator for "classification" or "regression"."""
+        from dclassify.base import find_model
+
+        model = None
+        for name in reversed(self.names):
+            member, model = model, find_model(name, task)()
+            if member is not None:
+                if "estimator" not in model.get_params():
+                    raise click.UsageError(f"--base is for ensembles, and {name} is not one.")
+                model.set_params(estimator=member)
+        _seed(model, 0)
+        return self.adjust(model)
+
+    def adjust(self, model: Any) -> Any:
+        """Apply --seed, --checkpoint and --set to a model."""
+        if self.seed is not None:
+            _seed(model, self.seed)
+        if self.checkpoint is not None:
+            if "checkpoint" not in model.get_params():
+                raise click.UsageError("--checkpoint is for bagging and boosting.")
+            model.set_params(checkpoint=self.checkpoint)
+        for name, value in map(parse_setting, self.settings):
+            known = model.get_params()
+            if name not in known:
+                raise click.UsageError(f"--set: {_unknown_parameter(name, model)}")
+            model.set_params(**{name: value})
+        return model
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """Split NAME=VALUE. The value is a Python literal, none, true or false, or else text."""
+    name, has_value, text = (part.strip() for part in setting.partition("="))
+    if not has_value:
+        raise click.UsageError(f"--set takes NAME=VALUE, not {setting!r}.")
+    if text.lower() in WORDS:
+        return name, WORDS[text.lower()]
+    try:
+        return name, ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return name, text
+
+
+def _unknown_parameter(name: str, model: Any) -> str:
+    known = model.get_params()
+    problem = f"{type(model).__name__} has no parameter {name!r}."
+    if "estimator" in known and known["estimator"] is None:
+        problem += " To set one of its members, give --base and write estimator__NAME."
+    return f"{problem} {suggestion(name, known)}"
+
+
+def _seed(model: Any, seed: int) -> None:
+    if "random_state" in model.get_params():
+        model.set_params(random_state=seed)
+
+
+def _can_do(name: str, task: str) -> bool:
+    from dclassify.base import find_model
+
+    try:
+        find_model(name, task)
+    except ValueError:
+        return False
+    return True
+
+
+model_options = option_group(
+    "choice",
+    ModelChoice,
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="tree, svm, nu-svm, sbm, knn, network, rbf, bayes, rules, boosting or bagging "
+        "(the default).",
+    ),
+    click.option(
+        "--base", multiple=True, metavar="NAME", help="The ensemble's member. Repeat to nest."
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="A parameter, such as estimator__max_depth=12. Repeatable.",
+    ),
+    click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed; 0 by default."),
+    click.option("--checkpoint", metavar="PATH", help="Save progress here, and resume from it."),
+)

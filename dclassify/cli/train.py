@@ -1,0 +1,85 @@
+"""`dclassify train`: fit a model to a table, or add to an ensemble, and save it."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from dclassify.cli.shared import (
+    Cluster,
+    ModelChoice,
+    Reader,
+    Targets,
+    check_writable,
+    cluster_options,
+    model_options,
+    note,
+    reading_options,
+    target_options,
+)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
+@target_options
+@model_options
+@click.option(
+    "--continue", "earlier", metavar="MODEL", help="Add to this ensemble; --set n_estimators."
+)
+@reading_options
+@cluster_options
+def command(
+    data: str,
+    out: str,
+    targets: Targets,
+    choice: ModelChoice,
+    earlier: str | None,
+    reader: Reader,
+    cluster: Cluster,
+) -> None:
+    """Train a model on a table and save it.
+
+    DATA is a CSV, TSV, Excel or Parquet file, a folder of them, or a quoted glob.
+    """
+    check_writable(out, data)
+    import dclassify as dc
+
+    if earlier:
+        model = _reopened(dc.load(earlier), choice)
+        targets, tasks = _as_before(targets, model), []
+    else:
+        model, tasks = None, choice.tasks()
+    with cluster.connect():
+        started = time.perf_counter()
+        problem = targets.pose(reader.read(data, model.schema_ if earlier else None), tasks)
+        if not earlier:
+            model = choice.build(problem.task)
+        model.fit(problem.frame, problem.target, sample_weight=problem.weight)
+        if earlier:
+            model.set_params(warm_start=False)
+        dc.save(model, out)
+    click.echo(model.describe())
+    note(f"Trained in {time.perf_counter() - started:.1f} s and saved as {out}.")
+
+
+def _reopened(model: Any, choice: ModelChoice) -> Any:
+    """The ensemble, set to keep its members when it is fitted again."""
+    if choice.model or choice.base:
+        raise click.UsageError("--continue keeps the kind of model. Leave out --model and --base.")
+    if "warm_start" not in model.get_params():
+        raise click.UsageError(
+            f"--continue is for bagging and boosting, and this model is a {type(model).__name__}."
+        )
+    size = model.n_estimators
+    choice.adjust(model.set_params(warm_start=True, checkpoint=None))
+    if isinstance(model.n_estimators, int) and model.n_estimators <= size:
+        raise click.UsageError(f"To add members, give --set n_estimators=N with N over {size}.")
+    return model
+
+
+def _as_before(targets: Targets, model: Any) -> Targets:
+    names = model.schema_.target_names
+    task = "classification" if model.schema_.n_classes else "regression"
+    return replace(targets, target=targets.target or names, task=task)
