@@ -1,0 +1,168 @@
+"""The four kernels, and sums of their values over many vectors.
+
+No kernel matrix is ever held beyond a working set's: sums are formed panel by panel in `simd`.
+Rows are cut into tiles for the machine's idle threads. A row's sum is added up in the order of the
+vectors whatever the tiles are, so it is the same for any number of threads and any batch.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dclassify.engine import parallel_map, stop_if_cancelled
+from dclassify.store import storable
+from dclassify.svm import simd
+
+KINDS = {"linear": simd.LINEAR, "poly": simd.POLY, "rbf": simd.RBF, "sigmoid": simd.SIGMOID}
+
+# In multiply-adds, a tile is about half a millisecond: worth a thread, and quick to cancel.
+_TILE_WORK = 12_000_000
+_WORK_PER_TERM = 8  # a kernel function, or a coefficient
+# The largest gamma * step^2 at which an indicator's squared norm is still exact enough in float32.
+_INDICATOR_LIMIT = 16.0
+_LARGEST_VALUE = 1e30  # leaves room for sums in float32
+
+
+class Layout(NamedTuple):
+    """How columns are packed: in `order`, less `origin`; zeros after `n_dense` cost nothing."""
+
+    order: np.ndarray
+    origin: np.ndarray
+    n_dense: int
+
+
+@storable
+@dataclass(frozen=True)
+class Kernel:
+    """`linear`: x.z, `poly`: (gamma x.z + coef0)^degree, `rbf`: exp(-gamma |x - z|^2), or
+    `sigmoid`: tanh(gamma x.z + coef0)."""
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    def __str__(self) -> str:
+        used = {"linear": 0, "rbf": 1, "sigmoid": 2, "poly": 3}[self.name]
+        settings = [f"gamma {self.gamma:.4g}", f"coef0 {self.coef0:g}", f"degree {self.degree}"]
+        return ", ".join([self.name, *settings[:used]])
+
+    def paired(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        """The kernel of each row of `X` with the same row of `Z`, in float64."""
+        X, Z = np.asarray(X, np.float64), np.asarray(Z, np.float64)
+        if self.name == "rbf":
+            return np.exp(-self.gamma * np.square(X - Z).sum(axis=-1))
+        products = (X * Z).sum(axis=-1)
+        if self.name == "linear":
+            return products
+        products = self.gamma * products + self.coef0
+        return products**self.degree if self.name == "poly" else np.tanh(products)
+
+    def matrix(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        """The kernel of every row of `X` with every row of `Z`, in float32."""
+        points = Points.of(self, np.concatenate([X, Z]))
+        rows = np.arange(len(X) + len(Z))
+        return points.block(rows[: len(X)], rows[len(X) :])[:, : len(Z)]
+
+    def expand(self, X: np.ndarray, vectors: np.ndarray, coefficients: Any) -> np.ndarray:
+        """`K(X, vectors) @ coefficients`, which are a vector or a dense or sparse matrix."""
+        if coefficients.ndim == 1:
+            return self.expand(X, vectors, coefficients[:, None])[:, 0]
+        if self.name == "linear":
+            return X @ (coefficients.T @ np.asarray(vectors, np.float64)).T
+        table = sparse.csr_array(coefficients, dtype=np.float64)
+        arrays = table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data.copy()
+        points = Points.of(self, vectors)
+        panels = simd.pack_panels(_as_matrix(X), np.arange(len(X)), points.layout)
+        return points.sums(panels, np.arange(len(vectors)), arrays, table.shape[1])[: len(X)]
+
+
+@dataclass(frozen=True)
+class Points:
+    """The rows of a matrix under a kernel. Methods name rows by their numbers."""
+
+    kernel: Kernel
+    X: np.ndarray
+    layout: Layout
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: np.ndarray) -> "Points":
+        X = _as_matrix(X)
+        if kernel.name == "rbf" and len(X):
+            return cls(kernel, X, _distance_layout(X, kernel.gamma))
+        return cls(kernel, X, Layout(np.arange(X.shape[1]), np.zeros(X.shape[1], np.float32), 0))
+
+    @property
+    def _formula(self) -> tuple[int, float, int, float]:
+        kernel = self.kernel
+        return KINDS[kernel.name], float(kernel.gamma), int(kernel.degree), float(kernel.coef0)
+
+    def require_range(self) -> None:
+        """Refuse rows whose kernel values would overflow."""
+        kernel = self.kernel
+        with np.errstate(over="ignore"):
+            largest = np.einsum("ij,ij->i", self.X, self.X, dtype=np.float64).max()
+            if kernel.name == "poly":
+                largest = max(
+                    largest, (kernel.gamma * largest + abs(kernel.coef0)) ** kernel.degree
+                )
+        if not largest <= _LARGEST_VALUE:
+            raise ValueError(
+                f"The {kernel.name} kernel overflows on this table. "
+                "Use scale='standard', or a smaller gamma or degree."
+            )
+
+    def pack(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` in the form that `expand` takes."""
+        if self.kernel.name == "linear":
+            return self.X[rows].astype(np.float64)
+        return simd.pack_panels(self.X, rows, self.layout)
+
+    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A block of the kernel matrix, its width padded to whole panels."""
+        panels = simd.pack_panels(self.X, columns, self.layout)
+        out = np.empty((len(rows), len(panels) * simd.WIDTH), np.float32)
+        simd.fill_matrix(self._formula, panels, simd.pack_vectors(self.X, rows, self.layout), out)
+        return out
+
+    def expand(self, packed: np.ndarray, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """`K(packed rows, vectors) @ factors`, which may be padded at the end."""
+        if self.kernel.name == "linear":
+            return packed @ (factors @ self.X[vectors])
+        coefficients = np.arange(len(vectors) + 1), np.zeros(len(vectors), np.int64), factors
+        return self.sums(packed, vectors, coefficients, 1)[:, 0]
+
+    def sums(
+        self, panels: np.ndarray, vectors: np.ndarray, coefficients: tuple, n_outputs: int
+    ) -> np.ndarray:
+        """Like `expand`, for the arrays of a CSR matrix with `n_outputs` columns."""
+        formula, packed = self._formula, simd.pack_vectors(self.X, vectors, self.layout)
+        dense, *_, entries = packed
+        n_terms = len(vectors) + len(coefficients[2])
+        work = simd.WIDTH * (_WORK_PER_TERM * n_terms + dense.size + entries.size)
+        step = max(1, _TILE_WORK // max(work, 1))
+        sums = np.zeros((len(panels), n_outputs, simd.WIDTH))
+
+        def add_tile(tile: slice) -> None:
+            stop_if_cancelled()
+            simd.weighted_sums(formula, panels[tile], packed, coefficients, sums[tile])
+
+        parallel_map(add_tile, [slice(at, at + step) for at in range(0, len(panels), step)])
+        return sums.transpose(0, 2, 1).reshape(len(panels) * simd.WIDTH, n_outputs)
+
+
+def _as_matrix(X: np.ndarray) -> np.ndarray:
+    return np.require(X, np.float32, ["C", "W", "A"])
+
+
+def _distance_layout(X: np.ndarray, gamma: float) -> Layout:
+    """Put two-valued columns last, shifted so that their commoner value is zero."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    n_low, n_high = np.count_nonzero(low == X, axis=0), np.count_nonzero(high == X, axis=0)
+    small = gamma * np.square(high - low, dtype=np.float64) <= _INDICATOR_LIMIT
+    indicator = (n_low + n_high >= len(X)) & small
+    origin = np.where(indicator, np.where(n_low >= n_high, low, high), np.float32(0))
+    order = np.argsort(indicator, kind="stable")
+    return Layout(order, origin[order], int(np.count_nonzero(~indicator)))

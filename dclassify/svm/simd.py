@@ -1,0 +1,230 @@
+"""Kernel values of one vector against a panel of 32 rows, computed in vector registers.
+
+Training and prediction spend their time here. A matrix product followed by `exp` writes every value
+to memory several times, and loses the distance between close rows to cancellation. Here a value
+goes from differences to its weighted sum without leaving the registers, zeros of indicator columns
+are skipped, and no value depends on which other rows share the call.
+
+Numba cannot keep an array in registers, so the first half of this file gives it the type `Lanes`:
+32 numbers that LLVM spreads over whatever registers the CPU has. It shares the file with its users
+because the cache of compiled code does not look into other files.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from dclassify.kernels import kernel_with
+
+WIDTH = 32
+LINEAR, POLY, RBF, SIGMOID = range(4)
+
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+_FUSE = ("contract",)  # allows fused multiply-add, and no reordering
+
+
+class Lanes(types.Type):
+    """32 float32 values with elementwise arithmetic; a number beside them is repeated."""
+
+
+_LANES = Lanes("Lanes")
+register_model(Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _FLOATS))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    empty = ir.VectorType(value.type, WIDTH)(ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, _INTEGERS(None))
+
+
+def _elementwise(emit: Callable[..., Any]) -> Any:
+    """Make a compiled function of two operands from the instructions that `emit` writes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [
+            value
+            if kind == _LANES
+            else _repeat(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        return emit(builder, *operands)
+
+    return intrinsic(lambda _, left, right: (_LANES(left, right), generate))
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    apply = _elementwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+_filled = _elementwise(lambda builder, value, _: value)
+_larger = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_smaller = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+@_elementwise
+def _add_to_exponent(builder: Any, value: Any, power: Any) -> Any:
+    """`value` times 2 to the whole number in the lowest bits of `power`."""
+    shifted = builder.shl(builder.bitcast(power, _INTEGERS), _INTEGERS([23] * WIDTH))
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), _FLOATS)
+
+
+_primitive: Callable[[Any], Any] = intrinsic  # callers leave out the first parameter
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
+    """Where the run of 32 numbers starts that the first two arguments (array, run) name."""
+    array = cgutils.create_struct_proxy(signature.args[0])(context, builder, values[0])
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [values[1]])
+
+
+@_primitive
+def _load(_: Any, array: Any, run: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, _FLOATS)
+        return builder.load(address, align=4, typ=_FLOATS)
+
+    return _LANES(array, types.intp), generate
+
+
+@_primitive
+def _store(_: Any, array: Any, run: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, _FLOATS), align=4)
+
+    return types.void(array, types.intp, lanes), generate
+
+
+@_primitive
+def _accumulate(_: Any, sums: Any, run: Any, factor: Any, lanes: Any) -> Any:
+    """Add `factor * lanes` in float64, because large coefficients of both signs cancel."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values, _DOUBLES)
+        widened = builder.fpext(values[3], _DOUBLES)
+        term = builder.fmul(_repeat(builder, values[2]), widened, flags=_FUSE)
+        before = builder.load(address, align=8, typ=_DOUBLES)
+        builder.store(builder.fadd(before, term, flags=_FUSE), address, align=8)
+
+    return types.void(sums, types.intp, types.float64, lanes), generate
+
+
+_LOG2_E = math.log2(math.e)
+_ROUNDER = 1.5 * 2**23  # adding it to a float32 leaves the nearest whole number in the lowest bits
+_POWER_LIMIT = 60.0  # keeps values, and products with them, clear of the slow subnormal numbers
+# Reference counts of the arrays would cost as much as the arithmetic; these kernels need none.
+_uncounted = kernel_with(_nrt=False)
+_inlined = kernel_with(_nrt=False, forceinline=True)
+
+
+@_inlined
+def _exp2(power: Any) -> Any:
+    """2 ** power to float32 precision: a polynomial for the fraction, the exponent for the rest."""
+    power = _larger(power, -_POWER_LIMIT)
+    whole = power + _ROUNDER
+    x = power - (whole - _ROUNDER)
+    tail = 0.0555032904 + x * (0.00961837325 + x * (0.00133998483 + x * 0.000153707048))
+    return _add_to_exponent(1.0 + x * (0.693147206 + x * (0.240226485 + x * tail)), whole)
+
+
+@_inlined
+def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: int) -> Any:
+    """The kernel of vector `j` with each row of a panel."""
+    kind, gamma, degree, coef0 = formula
+    dense, norms, starts, columns, entries = vectors
+    first = panel * panels.shape[1]
+    total = _filled(0.0, 0.0)
+    for at in range(starts[j], starts[j + 1]):
+        total = total + _load(panels, first + columns[np.uint64(at)]) * entries[np.uint64(at)]
+    if kind == RBF:
+        total = (_load(panels, first + panels.shape[1] - 1) + norms[j]) - total * 2.0
+        for column in range(dense.shape[1]):
+            difference = _load(panels, first + column) - dense[j, column]
+            total = total + difference * difference
+        return _exp2(total * (-gamma * _LOG2_E))
+    if kind == LINEAR:
+        return total
+    total = total * gamma + coef0
+    if kind == SIGMOID:
+        return 1.0 - 2.0 / (_exp2(_smaller(total * (2 * _LOG2_E), _POWER_LIMIT)) + 1.0)
+    product = _filled(1.0, 1.0)
+    for _ in range(degree):
+        product = product * total
+    return product
+
+
+@_uncounted
+def fill_matrix(formula: tuple, panels: np.ndarray, vectors: tuple, out: np.ndarray) -> None:
+    """Write the kernel of vector j and row i to `out[j, i]`; `out` is as wide as the panels."""
+    for panel in range(len(panels)):
+        for j in range(len(out)):
+            _store(out, j * len(panels) + panel, _values(formula, panels, panel, vectors, j))
+
+
+@_uncounted
+def weighted_sums(
+    formula: tuple, panels: np.ndarray, vectors: tuple, coefficients: tuple, sums: np.ndarray
+) -> None:
+    """Add `sum_j coefficients[j, t] k(row, vector j)` to `sums[panel, t, row in the panel]`.
+
+    The coefficients are the three arrays of a CSR matrix.
+    """
+    starts, outputs, factors = coefficients
+    for panel in range(len(panels)):
+        first = panel * sums.shape[1]
+        for j in range(len(starts) - 1):
+            values = _values(formula, panels, panel, vectors, j)
+            for at in range(starts[j], starts[j + 1]):
+                _accumulate(sums, first + outputs[np.uint64(at)], factors[np.uint64(at)], values)
+
+
+@kernel_with(fastmath={"contract"})
+def pack_panels(X: np.ndarray, rows: np.ndarray, layout: tuple) -> np.ndarray:
+    """`X[rows]` as panels x columns x 32; an extra column is the sparse part's squared norm."""
+    order, origin, n_dense = layout
+    panels = np.zeros((-(-len(rows) // WIDTH), len(order) + 1, WIDTH), np.float32)
+    for i in range(len(rows)):
+        norm = np.float32(0.0)
+        for column in range(len(order)):
+            value = X[rows[i], order[column]] - origin[column]
+            panels[i // WIDTH, column, i % WIDTH] = value
+            if column >= n_dense:
+                norm += value * value
+        panels[i // WIDTH, len(order), i % WIDTH] = norm
+    return panels
+
+
+@kernel_with(fastmath={"contract"})
+def pack_vectors(X: np.ndarray, rows: np.ndarray, layout: tuple) -> tuple:
+    """`X[rows]` as its dense columns, and the squared norms and CSR arrays of the sparse ones."""
+    order, origin, n_dense = layout
+    dense = np.empty((len(rows), n_dense), np.float32)
+    norms = np.zeros(len(rows), np.float32)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    columns = np.empty(len(rows) * (len(order) - n_dense), np.int64)
+    entries = np.empty(len(columns), np.float32)
+    at = 0
+    for j in range(len(rows)):
+        for column in range(len(order)):
+            value = X[rows[j], order[column]] - origin[column]
+            if column < n_dense:
+                dense[j, column] = value
+            elif value != 0:
+                columns[at], entries[at] = column, value
+                norms[j] += value * value
+                at += 1
+        starts[j + 1] = at
+    return dense, norms, starts, columns, entries

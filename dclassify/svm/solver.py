@@ -1,0 +1,221 @@
+"""The one solver behind every machine.
+
+    minimise 1/2 a'Qa + p'a    with Q_ij = y_i y_j k(x_i, x_j),  0 <= a <= upper,  y'a constant
+
+The nu forms also hold the sum of each sign constant. A round picks a working set of the worst
+violators, keeping up to half of the last one (Wen et al., ThunderSVM, 2018), optimises it by SMO,
+and updates every score from the variables that moved. When most variables have settled at a bound,
+the others are solved as a smaller problem of the same kind, and the settled ones catch up
+afterwards in one step (shrinking; Joachims, 1999).
+
+Memory is a few copies of the rows and one working set's kernel matrix. Nothing crosses the network.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dclassify.engine import stop_if_cancelled
+from dclassify.svm import smo
+from dclassify.svm.kernel import Kernel, Points
+
+_LARGE_TABLE = 6000  # rows from which fewer rounds make up for a working set of twice the size
+_STEPS_PER_MEMBER = 20
+_LEAST_CHARGE = 64  # steps that a round counts for, so that the limit on steps also limits rounds
+_ROUND_GOAL = 0.05  # a working set is left when its gap is this share of the problem's
+_SHRUNK_GOAL = 0.02  # and so is a shrunk problem
+_SHRINK_BELOW = 0.6  # the share of unsettled variables at which shrinking pays
+_ROUNDS_BEFORE_SHRINKING = 2
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The decision value of a variable's row is `outputs + bias`."""
+
+    alpha: np.ndarray
+    outputs: np.ndarray  # sum_j alpha_j y_j k(x_i, x_j)
+    bias: float
+    margin: float  # the multiplier of the nu forms' second constraint, otherwise 0
+    squared_norm: float  # a'Qa
+    objective: float
+    converged: bool
+
+
+def solve(
+    kernel: Kernel,
+    X: np.ndarray,
+    signs: np.ndarray,
+    linear: np.ndarray | float,
+    upper: np.ndarray,
+    start: np.ndarray | None = None,
+    tol: float = 1e-3,
+    *,
+    rows: np.ndarray | None = None,
+    fixed_sums: bool = False,
+    max_steps: int | None = None,
+) -> Solution:
+    """Minimise until no pair of variables violates optimality by more than `tol`.
+
+    Variable i has the sign `signs[i]` and belongs to row `rows[i]` of `X`, by default row i.
+    `start` is moved into the box and balanced, so that `signs @ alpha` is zero. With `fixed_sums`
+    the variables of each sign keep the sum they start with.
+    """
+    signs, upper = np.asarray(signs, np.float64), np.asarray(upper, np.float64)
+    rows = np.arange(len(signs)) if rows is None else rows
+    alpha = np.zeros(len(signs)) if start is None else np.clip(start, 0, upper)
+    alpha = alpha if fixed_sums else _balanced(alpha, signs)
+    order, groups = _arrange(signs, fixed_sums)
+    bound = (signs * upper)[order]
+    state = (
+        (-signs * linear)[order],
+        (signs * alpha)[order],
+        np.minimum(bound, 0),
+        np.maximum(bound, 0),
+        groups,
+    )
+    # A linear machine does not depend on the origin, but float32 products do.
+    origin = (
+        X.mean(axis=0, dtype=np.float64).astype(np.float32) if kernel.name == "linear" else None
+    )
+    points = Points.of(kernel, X if origin is None else X - origin)
+    points.require_range()
+    problem = _Problem(points, rows[order], *state)
+    problem.follow(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
+    problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
+
+    alpha[order] = np.abs(problem.beta)
+    outputs = np.empty(len(signs))
+    outputs[order] = -problem.score
+    outputs -= signs * linear
+    levels = problem.levels()
+    shift = 0.0 if origin is None else float(np.bincount(rows, signs * alpha) @ points.X @ origin)
+    squared_norm = float((signs * alpha) @ outputs)
+    return Solution(
+        alpha=alpha,
+        outputs=outputs + shift,
+        bias=float(levels.mean()) - shift,
+        margin=float(levels[0] - levels[-1]) / 2,
+        squared_norm=squared_norm,
+        objective=squared_norm / 2 + float(np.sum(linear * alpha)),
+        converged=smo.extremes(*problem.state)[2] <= tol,
+    )
+
+
+def _balanced(alpha: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Scale down the heavier sign. Mere rounding is left, so that variables stay at a bound."""
+    positive, negative = alpha[signs > 0].sum(), alpha[signs < 0].sum()
+    lighter, heavier = sorted((positive, negative))
+    if heavier - lighter <= 1e-12 * heavier:
+        return alpha
+    return np.where((signs > 0) == (positive > negative), alpha * (lighter / heavier), alpha)
+
+
+def _arrange(signs: np.ndarray, by_sign: bool) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the variables and the limits of its groups, negative signs first.
+
+    The order is scattered, so that ties in a sorted table do not all fall in one of its corners.
+    """
+    order = np.argsort(np.arange(len(signs), dtype=np.uint32) * np.uint32(2654435761))
+    if not by_sign:
+        return order, np.array([0, len(signs)])
+    order = order[np.argsort(signs[order], kind="stable")]
+    return order, np.array([0, np.count_nonzero(signs < 0), len(signs)])
+
+
+@dataclass
+class _Problem:
+    """Variables in the signed form of `smo`, with the row of each."""
+
+    points: Points
+    rows: np.ndarray
+    score: np.ndarray
+    beta: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return self.score, self.beta, self.low, self.high, self.groups
+
+    @property
+    def _set_size(self) -> int:
+        return smo.MAX_WORKING_SET // (1 if len(self.points.X) >= _LARGE_TABLE else 2)
+
+    def minimise(self, tol: float, max_steps: int) -> int:
+        """Run rounds until the gap is `tol`, the steps run out or none helps; count the steps."""
+        ages = np.zeros(len(self.rows), np.int64)
+        steps = rounds = 0
+        while steps < max_steps:
+            stop_if_cancelled()
+            tops, bottoms, gap = smo.extremes(*self.state)
+            if gap <= tol:
+                break
+            unsettled = smo.find_unsettled(self.state, tops, bottoms)
+            if rounds >= _ROUNDS_BEFORE_SHRINKING and self._worth_shrinking(unsettled):
+                goal = max(tol, gap * _SHRUNK_GOAL)
+                taken, rounds = self._minimise_part(unsettled, goal, max_steps - steps), 0
+            else:
+                members = smo.choose_working_set(self.state, unsettled, ages, self._set_size)
+                goal = max(0.9 * tol, gap * _ROUND_GOAL)
+                taken, rounds = self._optimise(members, goal, max_steps - steps), rounds + 1
+            if taken == 0:
+                break
+            steps += max(taken, _LEAST_CHARGE)
+        return steps
+
+    def _worth_shrinking(self, unsettled: np.ndarray) -> bool:
+        size = len(unsettled)
+        return size > 2 * self._set_size and int(np.count_nonzero(unsettled)) < _SHRINK_BELOW * size
+
+    def _optimise(self, members: np.ndarray, tol: float, max_steps: int) -> int:
+        rows = self.rows[members]
+        max_steps = min(max_steps, _STEPS_PER_MEMBER * self._set_size)
+        beta, steps = smo.optimise(
+            self.points.block(rows, rows), self.state, members, tol, max_steps
+        )
+        self.follow(rows, beta - self.beta[members])
+        self.beta[members] = beta
+        return steps
+
+    def _minimise_part(self, unsettled: np.ndarray, tol: float, max_steps: int) -> int:
+        inside, outside = np.flatnonzero(unsettled), np.flatnonzero(~unsettled)
+        part = self._part(inside)
+        steps = part.minimise(tol, max_steps)
+        rest = self._part(outside)
+        rest.follow(part.rows, part.beta - self.beta[inside])
+        self.beta[inside], self.score[inside] = part.beta, part.score
+        self.score[outside] = rest.score
+        return steps
+
+    def _part(self, variables: np.ndarray) -> "_Problem":
+        arrays = (self.rows, self.score, self.beta, self.low, self.high)
+        rows, score, beta, low, high = (array[variables] for array in arrays)
+        groups = np.searchsorted(variables, self.groups)
+        return _Problem(self.points, rows, score, beta, low, high, groups)
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct rows (regression has two variables for each), and each variable's place."""
+        used = np.zeros(len(self.points.X), bool)
+        used[self.rows] = True
+        return self.points.pack(np.flatnonzero(used)), np.cumsum(used)[self.rows] - 1
+
+    def follow(self, rows: np.ndarray, changes: np.ndarray) -> None:
+        """Bring the scores up to date with changes to the coefficients of `rows`."""
+        moved = changes.nonzero()[0]
+        if len(moved):
+            packed, places = self._packed
+            self.score -= self.points.expand(packed, rows[moved], changes[moved])[places]
+
+    def levels(self) -> np.ndarray:
+        """Each group's multiplier: its free variables' score, or else the middle of its range."""
+        tops, bottoms, _ = smo.extremes(*self.state)
+        free = (self.low < self.beta) & (self.beta < self.high)
+        levels = np.zeros(len(tops))
+        for group, ends in enumerate(zip(tops, bottoms, strict=True)):
+            span = slice(self.groups[group], self.groups[group + 1])
+            scores = self.score[span][free[span]] if free[span].any() else np.array(ends)
+            levels[group] = scores[np.isfinite(scores)].mean()
+        return levels
