@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from dclassify.evaluation.measures import all_measures, title_of
+from dclassify.evaluation.measures import title_of
 from dclassify.report.drawing import (
     BLUE,
     GREY,
@@ -93,9 +93,7 @@ def fold_columns(results: pd.DataFrame) -> list[str]:
 
 def measure_columns(folds: pd.DataFrame) -> list[str]:
     """The columns of a cross-validation that hold measures, not fold numbers, sizes or times."""
-    known = all_measures(True) | all_measures(False)
-    numbers = folds.select_dtypes("float")
-    return [name for name in numbers if name in known or not str(name).endswith("seconds")]
+    return [name for name in folds.select_dtypes("float") if not str(name).endswith("seconds")]
 
 
 def _of_classes(history: pd.DataFrame, rate: str) -> list[str]:
