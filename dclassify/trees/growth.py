@@ -1,0 +1,243 @@
+"""Grow a tree on binned rows: level by level where they are spread out, then depth first.
+
+A level costs one pass, in which blocks add to histograms of the open nodes; of each node's children
+the heaviest gets its histogram by subtraction. Only splits and histograms cross the network. Nodes
+that are better finished in one place wait until the passes end, and then their rows are gathered.
+The statistics are integers and a node's randomness follows from its path, so where the one way of
+growing hands over to the other has no effect on the tree.
+"""
+
+import heapq
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dclassify.data.table import Rows
+from dclassify.data.types import Floats
+from dclassify.engine import Job, Workspace, accumulate, capacity, gather, together, workspace
+from dclassify.trees.blockwise import Counts, Level, add_block, take_nodes
+from dclassify.trees.grower import Grower, Within, prepare
+from dclassify.trees.kernels.layout import ENTRY, SPLIT, Sample, Sapling, Scratch
+from dclassify.trees.kernels.level import CARRY, CLOSE, NOTHING, TOTALS, split_node
+from dclassify.trees.schedule import Schedule, share_out
+from dclassify.trees.settings import Settings
+from dclassify.trees.subtrees import grow_subtrees
+from dclassify.trees.tree import Tree
+
+_NO_ROWS = (Sample(np.empty((0, 0), np.uint8), np.empty((0, 0))), np.empty(0, ENTRY))
+
+
+def grow(
+    rows: Rows,
+    settings: Settings,
+    seed: int,
+    *,
+    target_weights: Floats | None = None,
+    within: Within | None = None,
+) -> Job[Tree]:
+    """A tree of `rows`, or of the fraction of each that `within(block)` gives."""
+    grower = yield from prepare(rows, settings, target_weights, within)
+    schedule = Schedule.of(grower, settings.max_leaf_nodes, capacity())
+    with workspace() as space:
+        space.append(grower)
+        growth = _Growth(grower, space, grower.root(seed), schedule, settings.max_leaf_nodes)
+        yield from growth.run()
+    return grower.finish(growth.sapling)
+
+
+def best_splits(
+    rows: Rows,
+    settings: Settings,
+    *,
+    target_weights: Floats | None = None,
+    within: Within | None = None,
+) -> Job[dict[int, tuple[float, Tree]]]:
+    """For each column that can split the rows: the gain, and the tree of that one split.
+
+    The children's figures take a second pass, which all columns share.
+    """
+    grower = yield from prepare(rows, settings, target_weights, within)
+    with workspace() as space:
+        space.append(grower)
+        counts = yield from _count(space, np.zeros(1, np.int64))
+    stumps = (_stump(grower, counts, index) for index in range(len(grower.plan.columns)))
+    found = zip(grower.plan.columns["source"].tolist(), (yield from together(stumps)), strict=True)
+    return {column: split for column, split in found if split is not None}
+
+
+def _stump(grower: Grower, counts: Counts, index: int) -> Job[tuple[float, Tree] | None]:
+    plan, sapling = grower.plan, grower.root(0).with_room(grower.plan.max_branches, 256)
+    sapling.sums[0], sapling.extremes[0] = counts.sums[0], counts.extremes[0]
+    only, split = np.arange(len(plan.columns)) == index, np.zeros(1, SPLIT)
+    histogram, scratch = counts.histograms[0].copy(), Scratch.empty(plan)
+    if not split_node(plan, sapling, 0, *_NO_ROWS, histogram, only, scratch, split):
+        return None
+    n_children = int(split["n_branches"][0])
+    with workspace() as space:
+        space.append(grower)
+        space.append(Level(np.zeros(1, np.int64), split, n_children))
+        children = yield from _count(space, np.full(n_children, TOTALS))
+    sapling.sums[1 : 1 + n_children] = children.sums
+    sapling.extremes[1 : 1 + n_children] = children.extremes
+    gain = split["gain"][0] / sapling.sums[0, : plan.n_labels].sum()
+    return float(gain * grower.statistic.impurity_unit), grower.finish(sapling)
+
+
+def _count(space: Workspace, wanted: np.ndarray) -> Job[Counts]:
+    grower: Grower = space[0]
+    n_histograms = int((wanted >= 0).sum())
+    start = partial(Counts.zero, grower.plan, len(wanted), n_histograms)
+    add = partial(add_block, space, len(space) - 1, wanted)
+    return accumulate(start, add, Counts.merge, n_histograms * grower.histogram_nbytes)
+
+
+@dataclass
+class _Open:
+    """A node whose entries the blocks still keep."""
+
+    node: int
+    by_passes: bool  # it gets a histogram, and is split here
+    is_counted: bool = False
+    histogram: np.ndarray | None = None
+    parent: "_Open | None" = None  # if it gets what its siblings leave of the parent's counts
+
+
+@dataclass
+class _Growth:
+    grower: Grower
+    space: Workspace
+    sapling: Sapling
+    schedule: Schedule
+    max_leaves: int | None
+
+    def run(self) -> Job[None]:
+        self.scratch = Scratch.empty(self.grower.plan)
+        frontier = [_Open(0, self.schedule.wants_pass(self.grower.n_rows, depth=0))]
+        if frontier[0].by_passes:
+            while any(not each.is_counted for each in frontier):
+                yield from self._count_level(frontier)
+                frontier = self._split_level(frontier)
+        if frontier:
+            yield from self._finish_in_place(frontier)
+        if self.max_leaves is not None:
+            _keep_best_splits(self.sapling, self.max_leaves)
+
+    def _count_level(self, frontier: list[_Open]) -> Job[None]:
+        wanted = np.full(len(frontier), NOTHING)
+        filled = [i for i, each in enumerate(frontier) if each.by_passes and not each.parent]
+        wanted[[not each.is_counted for each in frontier]] = TOTALS
+        if not self.grower.plan.n_targets:  # extremes cannot be had by subtraction
+            wanted[[each.parent is not None for each in frontier]] = NOTHING
+        wanted[filled] = range(len(filled))
+        counts = yield from _count(self.space, wanted)
+        counted = wanted != NOTHING
+        nodes = np.array([each.node for each in frontier])[counted]
+        self.sapling.sums[nodes] = counts.sums[counted]
+        self.sapling.extremes[nodes] = counts.extremes[counted]
+        for place, histogram in zip(filled, np.require(counts.histograms, None, "CW"), strict=True):
+            frontier[place].histogram = histogram
+        for place, each in enumerate(frontier):
+            each.is_counted = True
+            if each.parent is not None:
+                self._subtract(each, each.parent, frontier, place)
+
+    def _subtract(self, child: _Open, parent: _Open, frontier: list[_Open], place: int) -> None:
+        record, sums = self.sapling.nodes[parent.node], self.sapling.sums
+        first = place - (child.node - int(record["first_child"]))
+        family = frontier[first : first + int(record["n_children"])]
+        siblings = [each for each in family if each is not child]
+        sums[child.node] = sums[parent.node] - sum(sums[each.node] for each in siblings)
+        child.parent = None
+        if child.by_passes:
+            child.histogram = parent.histogram
+            for each in siblings:
+                np.subtract(child.histogram, each.histogram, out=child.histogram)  # type: ignore[arg-type]
+
+    def _split_level(self, frontier: list[_Open]) -> list[_Open]:
+        """Split the nodes that have histograms, tell the blocks, and return the next frontier."""
+        splits = np.zeros(len(frontier), SPLIT)
+        is_split = [self._split(each, splits[i : i + 1]) for i, each in enumerate(frontier)]
+        in_reach = None if self.max_leaves is None else _best_splits(self.sapling, self.max_leaves)
+        fates, following = np.full(len(frontier), CLOSE), []
+        for place, each in enumerate(frontier):
+            if is_split[place] and (in_reach is None or each.node in in_reach):
+                fates[place] = place
+                following += self._children(each, splits[place])
+            elif not each.by_passes and self._depth(each) < self.grower.plan.max_depth:
+                fates[place] = CARRY
+                following.append(each)
+        self.space.append(Level(fates, splits, len(following)))
+        return following
+
+    def _split(self, each: _Open, split: np.ndarray) -> bool:
+        if each.histogram is None:
+            return False
+        plan = self.grower.plan
+        self.sapling = self.sapling.with_room(plan.max_branches, 256)
+        varies = np.ones(len(plan.columns), np.bool_)
+        return split_node(
+            plan, self.sapling, each.node, *_NO_ROWS, each.histogram, varies, self.scratch, split
+        )
+
+    def _children(self, parent: _Open, split: np.ndarray) -> list[_Open]:
+        heaviest, first = int(split["heaviest"]), self.sapling.nodes["first_child"][parent.node]
+        share = split["share"][heaviest] / split["share"][: split["n_branches"]].sum()
+        by_passes = self.schedule.wants_pass(self._rows(parent) * share, self._depth(parent) + 1)
+        children = [_Open(int(first) + branch, by_passes) for branch in range(split["n_branches"])]
+        children[heaviest].parent = parent
+        return children
+
+    def _finish_in_place(self, frontier: list[_Open]) -> Job[None]:
+        sizes = [self.grower.nbytes(self._rows(each)) for each in frontier]
+        groups = share_out(sizes, capacity())
+        jobs = (self._gather(frontier, places, sum(sizes[i] for i in places)) for places in groups)
+        for places, subtrees in zip(groups, (yield from together(jobs)), strict=True):
+            for place, subtree in zip(places, subtrees, strict=True):
+                self.sapling = self.sapling.grafted(frontier[place].node, subtree)
+
+    def _gather(self, frontier: list[_Open], places: list[int], nbytes: int) -> Job[list[Sapling]]:
+        room = capacity()
+        to_send = room.remote or room.partitioned
+        take = partial(take_nodes, self.space, len(self.space) - 1, places, to_send)
+        roots = [self.sapling.cutting(frontier[place].node) for place in places]
+        return gather(take, partial(grow_subtrees, self.grower.plan, roots), nbytes)
+
+    def _rows(self, each: _Open) -> float:
+        plan = self.grower.plan
+        if not each.is_counted:
+            return self.grower.n_rows
+        return self.sapling.sums[each.node, plan.n_labels + plan.n_targets] / plan.whole
+
+    def _depth(self, each: _Open) -> int:
+        return int(self.sapling.nodes["depth"][each.node])
+
+
+def _best_splits(sapling: Sapling, max_leaves: int) -> set[int]:
+    """The nodes that best-first growth splits, among those whose splits are known.
+
+    Learning of more splits never brings in one that was left out, so growth can skip those.
+    """
+    nodes = sapling.nodes
+    chosen: set[int] = set()
+    waiting: list[tuple[float, int, int]] = []
+    n_leaves, arrivals = 1, range(1)
+    while True:
+        for node in arrivals:
+            if nodes["n_children"][node]:  # the seed breaks ties, as it follows from the path
+                heapq.heappush(waiting, (-nodes["gain"][node], nodes["seed"][node], node))
+        if not waiting:
+            return chosen
+        node = heapq.heappop(waiting)[2]
+        first, n_children = int(nodes["first_child"][node]), int(nodes["n_children"][node])
+        n_leaves += n_children - 1
+        if n_leaves > max_leaves:
+            return chosen
+        chosen.add(node)
+        arrivals = range(first, first + n_children)
+
+
+def _keep_best_splits(sapling: Sapling, max_leaves: int) -> None:
+    dropped = np.ones(len(sapling.nodes), np.bool_)
+    dropped[list(_best_splits(sapling, max_leaves))] = False
+    sapling.nodes["n_children"][dropped] = 0

@@ -1,0 +1,91 @@
+"""How the tree kernels are compiled, and the machine instructions that Numba does not offer.
+
+These kernels call each other across files, and Numba's cache watches only the caller's file. The
+cache is filed under the function's name, so a digest of the whole directory goes into that name.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from dclassify.kernels import kernel_with
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+# No kernel here allocates, so none needs reference counts, which cost more than a tiny node's work.
+_NO_REFERENCE_COUNTS = {"_nrt": False}
+
+
+def entry_point(function: F) -> F:
+    """Compile a kernel that Python calls."""
+    function.__qualname__ += f"_{_DIGEST}"
+    return kernel_with(**_NO_REFERENCE_COUNTS)(function)
+
+
+def _callee(function: F, forceinline: bool) -> F:
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= _NO_REFERENCE_COUNTS
+    return cast(F, numba.njit(error_model="numpy", forceinline=forceinline, **options)(function))
+
+
+def inlined(function: F) -> F:
+    """Compile a step into each kernel that uses it."""
+    return _callee(function, forceinline=True)
+
+
+def view(function: F) -> F:
+    """Compile a step that returns part of an array. Without reference counts, only macros may."""
+    return cast(F, numba.njit(inline="always")(function))
+
+
+def subroutine(function: F) -> F:
+    """Compile a step that is too long or too rare to be worth inlining."""
+    return _callee(function, forceinline=False)
+
+
+def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask the processor to fetch `matrix[row, column]` ahead of its use."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(matrix)(context, builder, arguments[0])
+        address = cgutils.get_item_pointer(context, builder, matrix, array, arguments[1:])
+        word = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        for_reading, keep_close, is_data = word(0), word(3), word(1)
+        builder.call(function, [address, for_reading, keep_close, is_data])
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+def _lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set in `word`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+def _copy_bytes(_: Any, to: Any, source: Any) -> Any:
+    """`to[:] = source` for contiguous bytes, without NumPy's allowance for an overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        into, out_of = (context.make_array(to)(context, builder, each) for each in arguments)
+        cgutils.raw_memcpy(builder, into.data, out_of.data, out_of.nitems, 1)
+
+    return types.void(to, source), emit
+
+
+copy_bytes: Callable[..., None] = intrinsic(_copy_bytes)
+prefetch: Callable[..., None] = intrinsic(_prefetch)
+lowest_bit: Callable[..., int] = intrinsic(_lowest_bit)

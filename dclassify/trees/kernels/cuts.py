@@ -1,0 +1,150 @@
+"""Find the best cut in a run of bins.
+
+A cut's score is weight times the fall in impurity, over the rows whose value is known. The scores
+depend on integers alone and are summed in channel order, so equal histograms give equal floats.
+Among equal cuts the first wins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dclassify.trees.kernels.compiler import inlined, subroutine
+from dclassify.trees.kernels.layout import SQUARES, Plan, Scratch
+
+NO_CUT = -1.0  # the score when the size limits allow no cut
+
+
+class Profile(NamedTuple):
+    """One column of one node's histogram."""
+
+    histogram: np.ndarray
+    first_cell: np.uintp  # that of bin 0
+    channels: np.ndarray  # the labels present in the node, then the targets
+    n_present: int  # how many of those are labels
+
+
+@inlined
+def count_in(profile: Profile, channel: int, code: int) -> int:
+    return profile.histogram[np.uintp(channel), profile.first_cell + np.uintp(code)]
+
+
+@inlined
+def weight_of(profile: Profile, bins: np.ndarray) -> int:
+    weight = 0
+    for j in range(profile.n_present):
+        for i in range(len(bins)):
+            weight += count_in(profile, profile.channels[j], bins[i])
+    return weight
+
+
+@inlined
+def x_log_x(count: int) -> float:
+    return count * np.log2(np.float64(count)) if count > 0 else 0.0
+
+
+@inlined
+def best_cut(plan: Plan, profile: Profile, bins: np.ndarray, scratch: Scratch) -> tuple[float, int]:
+    """The best score, and how many of `bins` go left. `scratch.counts[0]` holds their totals."""
+    fewest, most = 1, len(bins) - 1
+    if plan.least_rows:
+        fewest = _bins_to_fill_a_leaf(plan, profile, bins, 0, 1)
+        most = len(bins) - _bins_to_fill_a_leaf(plan, profile, bins, len(bins) - 1, -1)
+    lefts = bins[: max(most, 0)]
+    if plan.criterion != SQUARES:
+        return _best_by_entropy(plan, profile, lefts, fewest, scratch)
+    if len(profile.channels) == 2:
+        return _best_of_two_channels(plan, profile, lefts, fewest, scratch.counts[0])
+    return _best_by_squares(plan, profile, lefts, fewest, scratch)
+
+
+@inlined
+def _bins_to_fill_a_leaf(
+    plan: Plan, profile: Profile, bins: np.ndarray, start: int, step: int
+) -> int:
+    rows = 0
+    for taken in range(len(bins)):
+        rows += count_in(profile, plan.n_channels - 1, bins[start + step * taken])
+        if rows >= plan.least_rows:
+            return taken + 1
+    return len(bins)
+
+
+@inlined
+def _best_of_two_channels(
+    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, totals: np.ndarray
+) -> tuple[float, int]:
+    """Two classes or one target: the score is `wl wr / w` times the squared gap of the means."""
+    first, second = profile.channels[0], profile.channels[1]
+    second_has_weight = profile.n_present - 1
+    total = totals[1]
+    weight = totals[0] + total * second_has_weight
+    left, left_weight, best, best_size = 0, 0, NO_CUT, 0
+    for i in range(len(bins)):
+        amount = count_in(profile, second, bins[i])
+        left += amount
+        left_weight += count_in(profile, first, bins[i]) + amount * second_has_weight
+        wl, wr = np.float64(left_weight), np.float64(weight - left_weight)
+        gap = left * wr - (total - left) * wl
+        score = gap * gap / (wl * wr)
+        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
+            best, best_size = score, i + 1
+    if best_size == 0:
+        return NO_CUT, 0
+    return best * (plan.emphasis[first] + plan.emphasis[second]) / weight, best_size
+
+
+@inlined
+def _allowed(plan: Plan, size: int, fewest: int, left_weight: int, weight: int) -> bool:
+    return size >= fewest and min(left_weight, weight - left_weight) >= plan.least_weight
+
+
+@inlined
+def _best_by_squares(
+    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
+) -> tuple[float, int]:
+    channels, totals, lefts = profile.channels, scratch.counts[0], scratch.counts[1]
+    weight, squares = 0, 0.0
+    for j in range(len(channels)):
+        lefts[j] = 0
+        weight += totals[j] if j < profile.n_present else 0
+        squares += plan.emphasis[channels[j]] * np.float64(totals[j]) ** 2
+    best, best_size = NO_CUT, 0
+    for i in range(len(bins)):
+        left_weight, left_squares, right_squares = 0, 0.0, 0.0
+        for j in range(len(channels)):
+            left = lefts[j] + count_in(profile, channels[j], bins[i])
+            lefts[j] = left
+            left_weight += left if j < profile.n_present else 0
+            left_squares += plan.emphasis[channels[j]] * np.float64(left) ** 2
+            right_squares += plan.emphasis[channels[j]] * np.float64(totals[j] - left) ** 2
+        score = left_squares / left_weight + right_squares / (weight - left_weight)
+        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
+            best, best_size = score, i + 1
+    return (max(best - squares / weight, 0.0) if best_size else NO_CUT), best_size
+
+
+@subroutine
+def _best_by_entropy(
+    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
+) -> tuple[float, int]:
+    totals, lefts, terms = scratch.counts[0], scratch.counts[1], scratch.terms[0]
+    weight, unsplit = 0, 0.0
+    for j in range(profile.n_present):
+        lefts[j], terms[j] = 0, x_log_x(totals[j])
+        weight += totals[j]
+        unsplit += terms[j]
+    left_weight, best, best_size = 0, -np.inf, 0
+    for i in range(len(bins)):
+        score = 0.0
+        for j in range(profile.n_present):
+            amount = count_in(profile, profile.channels[j], bins[i])
+            if amount:  # logarithms are dear, and most bins lack most classes
+                lefts[j] += amount
+                left_weight += amount
+                terms[j] = x_log_x(lefts[j]) + x_log_x(totals[j] - lefts[j])
+            score += terms[j]
+        score -= x_log_x(left_weight) + x_log_x(weight - left_weight)
+        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
+            best, best_size = score, i + 1
+    return (max(best - (unsplit - x_log_x(weight)), 0.0) if best_size else NO_CUT), best_size

@@ -1,0 +1,116 @@
+"""Put a categorical column's levels in order, and cut an ordered column into several branches.
+
+With two classes or one target, the best two groups are a cut in the order of the class share or
+the mean (Breiman et al., 1984). With more, levels are ordered along the first principal component
+of their shares (Coppersmith, Hong and Hosking, 1999).
+"""
+
+import numpy as np
+
+from dclassify.trees.kernels.compiler import inlined, subroutine, view
+from dclassify.trees.kernels.cuts import Profile, best_cut, count_in, weight_of
+from dclassify.trees.kernels.layout import Plan, Record, Scratch
+
+POWER_ITERATIONS = 12
+
+
+@subroutine
+def order_levels(plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch) -> None:
+    """Sort `levels` in place. `scratch.counts[0]` holds their totals."""
+    weights, keys = scratch.bin_counts[0], scratch.bin_terms
+    for i in range(len(levels)):
+        weights[i] = weight_of(profile, levels[i : i + 1])
+    if len(profile.channels) == 2:
+        for i in range(len(levels)):
+            keys[i] = count_in(profile, profile.channels[1], levels[i]) / weights[i]
+    else:
+        _project_on_first_component(plan, profile, levels, scratch)
+    _sort(keys, levels)
+
+
+@inlined
+def _project_on_first_component(
+    plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch
+) -> None:
+    """Power iteration, from the level that lies farthest out. Leaves `scratch.bin_terms`."""
+    channels, weights, keys = profile.channels, scratch.bin_counts[0], scratch.bin_terms
+    means, axis = scratch.terms[0], scratch.terms[1]
+    weight = weight_of(profile, levels)
+    for j in range(len(channels)):
+        means[j] = scratch.counts[0, j] / weight
+    farthest, largest_spread = 0, 0.0
+    for i in range(len(levels)):
+        spread, keys[i] = 0.0, 0.0
+        for j in range(len(channels)):
+            deviation = count_in(profile, channels[j], levels[i]) / weights[i] - means[j]
+            spread += weights[i] * plan.emphasis[channels[j]] * deviation**2
+        if spread > largest_spread:
+            farthest, largest_spread = i, spread
+    keys[farthest] = 1.0
+    for _ in range(POWER_ITERATIONS):
+        length = 1e-300
+        for j in range(len(channels)):
+            pull = 0.0
+            for i in range(len(levels)):
+                excess = count_in(profile, channels[j], levels[i]) - weights[i] * means[j]
+                pull += keys[i] * excess
+            axis[j] = pull * plan.emphasis[channels[j]]
+            length += abs(axis[j])
+        for i in range(len(levels)):
+            along = 0.0
+            for j in range(len(channels)):
+                excess = count_in(profile, channels[j], levels[i]) - weights[i] * means[j]
+                along += axis[j] * excess
+            keys[i] = along / length / weights[i]
+
+
+@inlined
+def _sort(keys: np.ndarray, levels: np.ndarray) -> None:
+    """A stable insertion sort: lists are short, and equal keys keep the commoner level first."""
+    for i in range(1, len(levels)):
+        key, level, place = keys[i], levels[i], np.uintp(i)
+        while place > 0 and keys[place - np.uintp(1)] > key:
+            before = place - np.uintp(1)
+            keys[place], levels[place], place = keys[before], levels[before], before
+        keys[place], levels[place] = key, level
+
+
+@subroutine
+def add_branches(
+    plan: Plan, profile: Profile, candidate: Record, penalty: float, scratch: Scratch
+) -> None:
+    """Cut the branch that gains most, for as long as that gain beats `penalty`."""
+    ends, scores, sizes = candidate["ends"], scratch.bin_terms, scratch.bin_counts[0]
+    changed = 0  # this branch and the next have no score yet
+    while candidate["n_branches"] < plan.max_branches:
+        for branch in range(changed, changed + 2):
+            bins = branch_bins(candidate, branch)
+            _total(profile, bins, scratch.counts[0])
+            scores[branch], sizes[branch] = best_cut(plan, profile, bins, scratch)
+        changed = 0
+        for branch in range(candidate["n_branches"]):
+            if scores[branch] > scores[changed]:
+                changed = branch
+        if scores[changed] <= penalty:
+            return
+        candidate["gain"] += scores[changed]
+        candidate["merit"] += scores[changed] - penalty
+        for branch in range(candidate["n_branches"], changed, -1):
+            ends[branch] = ends[branch - 1]
+            scores[branch], sizes[branch] = scores[branch - 1], sizes[branch - 1]
+        ends[changed] = (ends[changed - 1] if changed else 0) + sizes[changed]
+        candidate["n_branches"] += 1
+
+
+@view
+def branch_bins(candidate: Record, branch: int) -> np.ndarray:
+    start = np.int64(candidate["ends"][max(branch - 1, 0)]) * (branch > 0)
+    return candidate["order"][start : np.int64(candidate["ends"][branch])]
+
+
+@inlined
+def _total(profile: Profile, bins: np.ndarray, totals: np.ndarray) -> None:
+    for j in range(len(profile.channels)):
+        totals[j] = 0
+        for i in range(len(bins)):
+            totals[j] += count_in(profile, profile.channels[j], bins[i])

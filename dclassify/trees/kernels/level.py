@@ -1,0 +1,88 @@
+"""Grow one level of a tree whose rows are spread over blocks.
+
+In a block, the entries of open node i lie between `bounds[i]` and `bounds[i + 1]`.
+"""
+
+import numpy as np
+
+from dclassify.trees.kernels.compiler import entry_point
+from dclassify.trees.kernels.layout import Plan, Sample, Sapling, Scratch
+from dclassify.trees.kernels.nodes import add_children, may_split
+from dclassify.trees.kernels.partition import partition
+from dclassify.trees.kernels.search import find_split
+from dclassify.trees.kernels.tally import add_histogram, add_totals
+
+# What becomes of an open node's entries, if not the number of its split.
+CLOSE, CARRY = -1, -2
+
+# What is counted for an open node, if not its totals and the histogram of that number.
+TOTALS, NOTHING = -1, -2
+
+
+@entry_point
+def descend(
+    codes: np.ndarray,
+    entries: np.ndarray,
+    bounds: np.ndarray,
+    fates: np.ndarray,
+    splits: np.ndarray,
+    out: np.ndarray,
+    out_bounds: np.ndarray,
+) -> bool:
+    """Write the entries of the next level's open nodes. Returns False if `out` is too short."""
+    out_bounds[0], opened = 0, 0
+    for node, fate in enumerate(fates):
+        own = entries[bounds[node] : bounds[node + 1]]
+        if fate == CARRY:
+            start = out_bounds[opened]
+            if start + len(own) > len(out):
+                return False
+            for i in range(len(own)):
+                out[np.uintp(start + i)] = own[i]
+            out_bounds[opened + 1] = start + len(own)
+            opened += 1
+        elif fate != CLOSE:
+            if not partition(codes, own, splits[fate], out, out_bounds[opened:]):
+                return False
+            opened += splits[fate]["n_branches"]
+    return True
+
+
+@entry_point
+def count_level(
+    plan: Plan,
+    sample: Sample,
+    entries: np.ndarray,
+    bounds: np.ndarray,
+    wanted: np.ndarray,
+    sums: np.ndarray,
+    extremes: np.ndarray,
+    histograms: np.ndarray,
+) -> None:
+    for node, slot in enumerate(wanted):
+        own = entries[bounds[node] : bounds[node + 1]]
+        if slot != NOTHING:
+            add_totals(plan, sample, own, sums[node], extremes[node])
+        if slot >= 0:
+            add_histogram(plan, sample, own, plan.columns, histograms[slot])
+
+
+@entry_point
+def split_node(
+    plan: Plan,
+    sapling: Sapling,
+    node: int,
+    no_sample: Sample,
+    no_entries: np.ndarray,
+    histogram: np.ndarray,
+    varies: np.ndarray,
+    scratch: Scratch,
+    split: np.ndarray,
+) -> bool:
+    """Split a node by its whole histogram, if it can be split, and write how to `split[0]`."""
+    found = may_split(plan, sapling, node) and find_split(
+        plan, sapling, node, no_sample, no_entries, histogram, varies, scratch, split[0]
+    )
+    if found:
+        add_children(sapling, node, split[0])
+    return found

@@ -1,0 +1,120 @@
+"""Read a node's statistic, record a split, and put finished nodes in their canonical order."""
+
+import numpy as np
+
+from dclassify.trees.kernels.compiler import entry_point, inlined
+from dclassify.trees.kernels.layout import LEAF, SQUARES, Plan, Record, Sapling
+
+
+@inlined
+def mix(seed: np.uint64, number: int) -> np.uint64:
+    """The `number`-th output of the SplitMix64 generator that starts at `seed`."""
+    z = seed + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def node_weight(plan: Plan, sums: np.ndarray) -> int:
+    weight = 0
+    for label in range(plan.n_labels):
+        weight += sums[label]
+    return weight
+
+
+@inlined
+def node_rows(plan: Plan, sums: np.ndarray) -> int:
+    return sums[plan.n_labels + plan.n_targets]
+
+
+@inlined
+def node_impurity(plan: Plan, sums: np.ndarray, extremes: np.ndarray) -> float:
+    weight, impurity = node_weight(plan, sums), 0.0
+    for label in range(plan.n_labels):
+        if sums[label]:
+            share = sums[label] / weight
+            impurity += share * (1 - share if plan.criterion == SQUARES else -np.log2(share))
+    for target in range(plan.n_targets):
+        if extremes[target] > -extremes[plan.n_targets + target]:
+            channel = plan.n_labels + target
+            variance = sums[channel + plan.n_targets + 1] / weight - (sums[channel] / weight) ** 2
+            impurity += plan.emphasis[channel] * max(variance, 0.0)
+    return impurity
+
+
+@inlined
+def may_split(plan: Plan, sapling: Sapling, node: int) -> bool:
+    """Whether the node is mixed, and within the limits of depth and size."""
+    sums, extremes = sapling.sums[node], sapling.extremes[node]
+    weight, heaviest = 0, 0
+    for label in range(plan.n_labels):
+        weight += sums[label]
+        heaviest = max(heaviest, sums[label])
+    is_mixed = heaviest < weight
+    for target in range(plan.n_targets):
+        varies = extremes[target] > -extremes[plan.n_targets + target]
+        is_mixed |= varies & (plan.emphasis[plan.n_labels + target] > 0)
+    return (
+        is_mixed
+        and sapling.nodes[node]["depth"] < plan.max_depth
+        and weight >= 2 * plan.least_weight
+        and node_rows(plan, sums) >= plan.least_rows_to_split
+    )
+
+
+@inlined
+def add_children(sapling: Sapling, parent: int, split: Record) -> int:
+    """Record `split`, with children that hold no rows yet, and return the first of them."""
+    first, group_start = sapling.used[0], sapling.used[1]
+    node = sapling.nodes[parent]
+    node["column"], node["gain"] = split["source"], split["gain"]
+    node["first_child"], node["n_children"] = first, split["n_branches"]
+    node["group_start"], node["n_levels"] = group_start, split["n_levels"]
+    for level in range(split["n_levels"]):
+        sapling.groups[group_start + level] = split["route"][level]
+    for branch in range(split["n_branches"]):
+        child = sapling.nodes[first + branch]
+        child["seed"], child["depth"] = mix(~node["seed"], branch), node["depth"] + 1
+        child["column"], child["n_children"], child["n_levels"] = LEAF, 0, 0
+        child["last_bin"] = split["last_bin"][branch]
+        for channel in range(sapling.sums.shape[1]):
+            sapling.sums[first + branch, channel] = 0
+        for side in range(sapling.extremes.shape[1]):
+            sapling.extremes[first + branch, side] = -np.inf
+    sapling.used[0] += split["n_branches"]
+    sapling.used[1] += split["n_levels"]
+    return first
+
+
+@entry_point
+def breadth_first(first_child: np.ndarray, n_children: np.ndarray, order: np.ndarray) -> int:
+    """List the nodes that the root reaches, level by level, and return how many there are."""
+    order[0], visited, listed = 0, 0, 1
+    while visited < listed:
+        node = order[visited]
+        for branch in range(n_children[node]):
+            order[listed + branch] = first_child[node] + branch
+        listed += n_children[node]
+        visited += 1
+    return listed
+
+
+@entry_point
+def measure_nodes(
+    plan: Plan, sapling: Sapling, order: np.ndarray, measures: np.ndarray, values: np.ndarray
+) -> None:
+    """Write weight, rows and impurity to `measures`, and class shares or means to `values`."""
+    for place, node in enumerate(order):
+        sums, extremes = sapling.sums[node], sapling.extremes[node]
+        weight = node_weight(plan, sums)
+        measures[0, place] = weight / plan.unit_weight
+        measures[1, place] = node_rows(plan, sums) / plan.whole
+        measures[2, place] = node_impurity(plan, sums, extremes)
+        if plan.n_targets == 0:
+            for label in range(plan.n_labels):
+                values[place, label] = sums[label] / weight
+        for target in range(plan.n_targets):
+            # The extremes are not rounded, so a node with one value predicts it exactly.
+            mean = max(sums[plan.n_labels + target] / weight, -extremes[plan.n_targets + target])
+            values[place, target] = min(mean, extremes[target])

@@ -1,0 +1,179 @@
+"""Count entries into node totals and histograms.
+
+Indices are unsigned in the hot loops, which spares Numba's test for a negative index.
+"""
+
+import numpy as np
+
+from dclassify.trees.kernels.compiler import copy_bytes, entry_point, inlined, prefetch, subroutine
+from dclassify.trees.kernels.layout import Plan, Record, Sample
+
+LOOKAHEAD = 16  # entries between asking for a row and reading it
+
+
+@entry_point
+def measure_weights(weights: np.ndarray) -> tuple[float, float, int]:
+    """The sum, the least and the number of the positive weights."""
+    total, lightest, n = 0.0, np.inf, 0
+    for row in range(len(weights)):
+        total += weights[row]
+        lightest = min(lightest, weights[row] if weights[row] > 0 else np.inf)
+        n += weights[row] > 0
+    return total, lightest, n
+
+
+@entry_point
+def make_entries(
+    weights: np.ndarray,
+    labels: np.ndarray,
+    fractions: np.ndarray,
+    scale: float,
+    whole: int,
+    entries: np.ndarray,
+) -> int:
+    """List the rows that have weight. Empty `labels` are all 0, and empty `fractions` all 1."""
+    n = 0
+    for row in range(len(weights)):
+        entry = entries[np.uintp(n)]
+        fraction = np.int64(fractions[row] * whole + 0.5) if len(fractions) else whole
+        entry["weight"] = max(np.int64(np.rint(weights[row] * scale)), 1)
+        entry["row"] = row
+        entry["label"] = labels[row] if len(labels) else 0
+        entry["fraction"] = fraction
+        n += (weights[row] > 0) & (fraction > 0)
+    return n
+
+
+@entry_point
+def copy_rows(
+    codes: np.ndarray,
+    targets: np.ndarray,
+    entries: np.ndarray,
+    out_codes: np.ndarray,
+    out_targets: np.ndarray,
+    out_entries: np.ndarray,
+    start: int,
+) -> None:
+    """Copy entries and their rows to the places from `start` on."""
+    for i in range(len(entries)):
+        row, place = entries[i]["row"], np.uintp(start + i)
+        copy_bytes(out_codes[place], codes[row])
+        for target in range(targets.shape[1]):
+            out_targets[place, target] = targets[row, target]
+        out_entries[place] = entries[i]
+        out_entries[place]["row"] = place
+
+
+@inlined
+def _amount(plan: Plan, entry: Record, value: float) -> int:
+    """Weight times value. The grid makes a whole-number weight equal a repeated row exactly."""
+    on_grid = np.rint(value * plan.grid) * (1 / plan.grid)
+    return np.int64(np.rint(on_grid * entry["weight"])) * entry["fraction"]
+
+
+@inlined
+def add_totals(
+    plan: Plan, sample: Sample, entries: np.ndarray, sums: np.ndarray, extremes: np.ndarray
+) -> None:
+    rows = 0
+    for i in range(len(entries)):
+        entry = entries[i]
+        sums[entry["label"]] += entry["weight"] * entry["fraction"]
+        rows += entry["fraction"]
+    sums[plan.n_labels + plan.n_targets] += rows
+    for target in range(plan.n_targets):
+        total, squares = 0, 0
+        high, low = extremes[target], -extremes[plan.n_targets + target]
+        for i in range(len(entries)):
+            value = sample.targets[entries[i]["row"], target]
+            total += _amount(plan, entries[i], value)
+            squares += _amount(plan, entries[i], value * value)
+            high, low = max(high, value), min(low, value)
+        sums[plan.n_labels + target] += total
+        sums[plan.n_labels + plan.n_targets + 1 + target] += squares
+        extremes[target], extremes[plan.n_targets + target] = high, -low
+
+
+@inlined
+def _cell(column: Record, code: np.uint8) -> np.uintp:
+    """The code of a missing value wraps round to the column's first cell."""
+    return np.uintp(column["offset"]) + np.uint8(code + 1)
+
+
+@inlined
+def _add_row(cells: np.ndarray, columns: np.ndarray, codes: np.ndarray, amount: int) -> None:
+    for j in range(len(columns)):
+        cells[_cell(columns[j], codes[columns[j]["source"]])] += amount
+
+
+@subroutine
+def _add_other_channels(
+    plan: Plan, sample: Sample, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+) -> None:
+    for channel in range(plan.n_labels, plan.n_channels):
+        target = channel - plan.n_labels
+        for i in range(len(entries)):
+            entry = entries[i]
+            amount = np.int64(entry["fraction"])
+            if target < plan.n_targets:
+                amount = _amount(plan, entry, sample.targets[entry["row"], target])
+            _add_row(histogram[channel], columns, sample.codes[entry["row"]], amount)
+
+
+@inlined
+def _add_weights(
+    codes: np.ndarray, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+) -> None:
+    """The hottest loop. Two rows at a time share the loads that describe a column."""
+    n, last = len(entries), codes.shape[1] - 1
+    for pair in range(n // 2):
+        if 2 * pair + LOOKAHEAD + 1 < n:
+            for ahead in range(2 * pair + LOOKAHEAD, 2 * pair + LOOKAHEAD + 2):
+                prefetch(codes, entries[np.uintp(ahead)]["row"], 0)
+                prefetch(codes, entries[np.uintp(ahead)]["row"], last)
+        a, b = entries[2 * pair], entries[2 * pair + 1]
+        codes_a, cells_a = codes[a["row"]], histogram[a["label"]]
+        codes_b, cells_b = codes[b["row"]], histogram[b["label"]]
+        weight_a, weight_b = a["weight"] * a["fraction"], b["weight"] * b["fraction"]
+        for j in range(len(columns)):
+            column = columns[j]
+            cell_a = _cell(column, codes_a[column["source"]])
+            cell_b = _cell(column, codes_b[column["source"]])
+            cells_a[cell_a] += weight_a
+            cells_b[cell_b] += weight_b
+    if n % 2:
+        a = entries[n - 1]
+        _add_row(histogram[a["label"]], columns, codes[a["row"]], a["weight"] * a["fraction"])
+
+
+@subroutine
+def add_histogram(
+    plan: Plan, sample: Sample, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+) -> None:
+    for start in range(0, len(entries), 4096):  # so that later channels find the rows in cache
+        run = entries[start : start + 4096]
+        _add_weights(sample.codes, run, columns, histogram)
+        if plan.n_channels > plan.n_labels:
+            _add_other_channels(plan, sample, run, columns, histogram)
+
+
+@inlined
+def add_marked_histogram(
+    plan: Plan,
+    sample: Sample,
+    entries: np.ndarray,
+    columns: np.ndarray,
+    histogram: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    """Also set a bit for each occupied bin, so that a tiny node need not scan the empty ones."""
+    for i in range(len(entries)):
+        entry = entries[i]
+        codes, cells = sample.codes[entry["row"]], histogram[entry["label"]]
+        weight = entry["weight"] * entry["fraction"]
+        for j in range(len(columns)):
+            code = codes[columns[j]["source"]]
+            cells[_cell(columns[j], code)] += weight
+            marks[j, code >> 6] |= 1 << (code & 63)
+    if plan.n_channels > plan.n_labels:
+        _add_other_channels(plan, sample, entries, columns, histogram)

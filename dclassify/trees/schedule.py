@@ -1,0 +1,59 @@
+"""Which nodes are split by passes over the blocks, and which are finished in one place.
+
+This decides what a tree costs, and never what it is.
+"""
+
+import math
+from dataclasses import dataclass
+
+from dclassify.engine.context import Capacity
+from dclassify.trees.grower import Grower
+
+LARGE_TABLE = 2**20  # cells: below this, a pass costs more to arrange than to do
+LARGE_ON_A_CLUSTER = 2**22
+SUBTREES_PER_SLOT = 4  # so that uneven subtrees even out
+FEW_LEAVES = 256
+
+
+@dataclass(frozen=True)
+class Schedule:
+    max_depth: int
+    most_rows: float  # in a node that is finished in one place
+
+    @classmethod
+    def of(cls, grower: Grower, max_leaves: int | None, room: Capacity) -> "Schedule":
+        plan, n_rows = grower.plan, grower.n_rows
+        cells = n_rows * plan.max_features
+        is_large = cells >= (LARGE_ON_A_CLUSTER if room.remote else LARGE_TABLE)
+        widest = min(
+            float(plan.max_branches) ** min(plan.max_depth - 1, 64), max_leaves or math.inf
+        )
+        level_bytes = widest * grower.histogram_nbytes
+        if room.partitioned or (room.remote and is_large):
+            stays_put = level_bytes <= room.memory / room.siblings
+        else:  # a pass counts every column, and makes no copy of the rows
+            is_dense = 2 * plan.max_features > len(plan.columns)
+            stays_put = is_large and is_dense and room.slots > 1 and 2 * level_bytes <= cells
+        # Passes can skip the nodes that will not be among the best; depth-first growth cannot.
+        if stays_put or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
+            return cls(plan.max_depth, 0)
+        most_rows = room.memory / grower.nbytes(1)
+        if room.slots > 1 and (is_large or room.partitioned):
+            most_rows = min(most_rows, n_rows / (SUBTREES_PER_SLOT * room.slots))
+        # Rows that take less room than their histogram are always the lighter thing to send.
+        return cls(plan.max_depth, max(most_rows, grower.histogram_nbytes / grower.nbytes(1)))
+
+    def wants_pass(self, n_rows: float, depth: int) -> bool:
+        return depth < self.max_depth and n_rows > self.most_rows
+
+
+def share_out(sizes: list[int], room: Capacity) -> list[list[int]]:
+    """Put nodes of these sizes in even groups, each to be gathered in one place, largest first."""
+    n_groups = max(room.slots if room.remote else 1, math.ceil(1.25 * sum(sizes) / room.memory))
+    groups: list[list[int]] = [[] for _ in range(min(n_groups, len(sizes)))]
+    loads = [0] * len(groups)
+    for place in sorted(range(len(sizes)), key=lambda place: -sizes[place]):
+        lightest = loads.index(min(loads))
+        groups[lightest].append(place)
+        loads[lightest] += sizes[place] + 1
+    return groups
