@@ -1,10 +1,19 @@
+from .bayes import NaiveBayesClassifier as NaiveBayesClassifier
+from .data.folds import Folds as Folds
 from .data.readers import read_table as read_table
+from .data.writers import write_table as write_table
 from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .store import load as load
 from .store import save as save
+from .svm import SVC as SVC
+from .svm import SVR as SVR
+from .svm import NuSVC as NuSVC
+from .svm import NuSVR as NuSVR
+from .trees import DecisionTreeClassifier as DecisionTreeClassifier
+from .trees import DecisionTreeRegressor as DecisionTreeRegressor
 
 __version__: str
 __all__: list[str]

@@ -1,7 +1,7 @@
 """Another library's scikit-learn-compatible estimator, as a member of our ensembles and sweeps.
 
-It needs its rows in one place, as a matrix: missing numbers are filled with the mean, and categories
-become 0/1 columns.
+It needs its rows in one place, as a matrix: missing numbers are filled with the mean, and
+categories become 0/1 columns.
 """
 
 from functools import partial

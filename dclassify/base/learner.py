@@ -38,9 +38,7 @@ class Learner(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        schema = self.schema_ if self._continues() else None
-        sides = self._sides()
-        with Table(X, y, sample_weight, task=self._task, schema=schema, sides=sides) as table:
+        with self._open_table(X, y, sample_weight) as table:
             trained = copy.copy(self) if self._continues() else self._unfitted()
             table.run(trained._train(table.rows))
         self.__dict__ = trained.__dict__
@@ -85,6 +83,12 @@ class Learner(BaseEstimator):
         """Per-row values to open the table with: ours, and those of the members."""
         members = (value for value in self.get_params().values() if isinstance(value, Learner))
         return {name: side for member in members for name, side in member._sides().items()}
+
+    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
+        schema = self.schema_ if self._continues() else None
+        return Table(
+            data, target, sample_weight, task=self._task, schema=schema, sides=self._sides()
+        )
 
     def _continues(self) -> bool:
         """Whether `fit` adds to the present model instead of replacing it."""

@@ -1,6 +1,6 @@
 """A block: consecutive rows of a table, encoded by its schema."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -45,6 +45,7 @@ class Block:
         target: np.ndarray | None = None,
         start: int = 0,
         index: int = 0,
+        sides: Mapping[str, Floats] | None = None,
     ) -> "Block":
         """A block that belongs to no table, from an encoded matrix or its panels."""
         panels = features if isinstance(features, list) else [features]
@@ -52,6 +53,8 @@ class Block:
         shelf.put(piece_key(index, 0, FEATURES), panels)
         if target is not None:
             shelf.put(piece_key(index, 0, TARGET), target)
+        for name, side in (sides or {}).items():
+            shelf.put(piece_key(index, 0, ("side", name)), side)
         return cls(index, start, len(panels[0]), [0], shelf)
 
     def __len__(self) -> int:

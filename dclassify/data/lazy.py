@@ -23,7 +23,7 @@ def lazy_parts(table: Any, roles: Roles, apart: dict[str, Any]) -> list[Delayed]
     """One `Delayed` part per partition. `apart` holds the per-row values given beside the table."""
     if isinstance(table, dd.DataFrame):
         table, roles, apart = _absorb_aligned(table, roles, apart)
-        table = _pinned(table)
+        table = pinned(table)
     pieces = _partitions(table)
     if not apart:
         return [_alone(dask.delayed(partial(make_part, roles=roles))(piece)) for piece in pieces]
@@ -95,7 +95,7 @@ def _absorb_aligned(
     return table, Roles(target, sides), rest
 
 
-def _pinned(frame: Any) -> Any:
+def pinned(frame: Any) -> Any:
     """Persist a frame unless computing it again is sure to give the same rows in the same order."""
     repeatable = (IO, Elemwise, Filter, Partitions)
     if all(isinstance(step, repeatable) or _is_plain(step) for step in frame.expr.walk()):
@@ -131,7 +131,7 @@ def _lengths(table: Any) -> tuple[int, ...]:
 
 def _cut_like(values: Any, lengths: tuple[int, ...], name: str) -> list[Any]:
     if is_lazy(values) and not isinstance(values, da.Array):
-        values = _pinned(values)
+        values = pinned(values)
     own_lengths = _lengths(values) if is_lazy(values) else (len(values),)
     if sum(own_lengths) != sum(lengths):
         raise ValueError(

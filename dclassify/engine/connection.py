@@ -71,6 +71,7 @@ def connect(
     with ExitStack() as stack:
         security = None
         if workers:
+            client_options.setdefault("direct_to_workers", True)
             stack.enter_context(dask.config.set(WORKER_ENVIRONMENT))
             scheduler = stack.enter_context(
                 distributed.LocalCluster(

@@ -84,7 +84,7 @@ def read_archive(
             raise
         except _DAMAGE as error:
             raise ValueError(
-                f"{path} is damaged or incomplete ({error}). Copy it again, or save the model again."
+                f"{path} is damaged or incomplete ({error}). Copy or save it again."
             ) from error
 
 

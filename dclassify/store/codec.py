@@ -20,6 +20,7 @@ from dclassify.base.catalog import find_estimator
 from dclassify.base.learner import Learner
 from dclassify.data.bins import Bins
 from dclassify.data.encoding import Encoder
+from dclassify.data.folds import Folds
 from dclassify.data.schema import Column, Schema, Target
 
 C = TypeVar("C", bound=type)
@@ -52,7 +53,7 @@ def _record_name(record: type) -> str:
     return f"{family}.{record.__name__}"
 
 
-for _record in (Bins, Column, Encoder, Schema, Target):
+for _record in (Bins, Column, Encoder, Folds, Schema, Target):
     storable(_record)
 
 
