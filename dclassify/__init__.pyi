@@ -6,6 +6,8 @@ from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .neighbors import KNeighborsClassifier as KNeighborsClassifier
+from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .store import load as load
 from .store import save as save
 from .svm import SVC as SVC
