@@ -8,6 +8,10 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
+from .networks import NeuralNetworkClassifier as NeuralNetworkClassifier
+from .networks import NeuralNetworkRegressor as NeuralNetworkRegressor
+from .networks import RBFNetworkClassifier as RBFNetworkClassifier
+from .networks import RBFNetworkRegressor as RBFNetworkRegressor
 from .store import load as load
 from .store import save as save
 from .svm import SVC as SVC
