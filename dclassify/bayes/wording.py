@@ -35,7 +35,7 @@ def interval_text(low: float, high: float, column: Column) -> str:
 def time_text(seconds: float) -> str:
     """The last microsecond that is not after `seconds`, since times are held to the microsecond."""
     ticks = round(seconds * 1e6)
-    ticks -= ticks / 1e6 > seconds
+    ticks -= int(ticks / 1e6 > seconds)
     return str(pd.Timestamp(np.datetime64(ticks, "us"))).removesuffix(" 00:00:00")
 
 
