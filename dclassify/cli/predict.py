@@ -21,7 +21,11 @@ from dclassify.cli.shared import (
 @click.argument("data")
 @click.option("--out", metavar="PATH", help=".csv, .parquet or .xlsx. Else CSV on standard output.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy to the result. Repeatable.")
-@click.option("--unmatched", metavar="MODE", help="Overrides the trees' `unmatched` parameter.")
+@click.option(
+    "--unmatched",
+    type=click.Choice(["children", "node", "undecided"]),
+    help="What trees do with a row that matches no branch.",
+)
 @reading_options
 @cluster_options
 def command(
@@ -66,7 +70,7 @@ def _set_unmatched(model: Any, mode: str) -> None:
     if not trees:
         raise click.UsageError("--unmatched is for trees, and this model has none.")
     for tree in trees:
-        tree.set_params(unmatched=mode)._check_parameters()
+        tree.set_params(unmatched=mode)
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -28,7 +28,7 @@ HEAD_BYTES = 1 << 20
 DIALECT_CHARACTERS = 1 << 14
 SEPARATORS = ",;\t|"
 
-csv.field_size_limit(max(csv.field_size_limit(), RECORD_BYTES))
+csv.field_size_limit(max(csv.field_size_limit(), 4 * RECORD_BYTES))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,9 @@ SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
 DECIMALS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 EXACT_DOUBLES, INT64_LIMIT = 2.0**53, 2.0**63
 
+_WITH_UNIT = r"-?\d[\d.,]* ?[^\d\s]{1,5}"
+_THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}(?:[eE].*)?"
+
 
 @dataclass(frozen=True)
 class Example:
@@ -130,8 +133,10 @@ def _telling_values(values: pa.Array) -> pa.Array:
 def _read_every_way(values: pa.Array) -> dict[str, pa.Array]:
     """Numbers, dates, booleans and times exclude each other, which spares most of the attempts."""
     readings: dict[str, pa.Array] = dict.fromkeys(SPELLINGS, pa.nulls(len(values)))
-    if not matches(values, r"-?\d+").false_count:
-        return readings | dict.fromkeys(DECIMALS, values.cast(pa.float64()))
+    if (plain := read_plain_numbers(values)) is not None:
+        pointed = pc.match_substring(values, ".")
+        if not pointed.true_count or matches(values.filter(pointed), _THOUSANDS).false_count:
+            return readings | {".": plain, ",": pc.if_else(pointed, None, plain)}
     for family in (DECIMALS, ("boolean",), DATE_ORDERS, ("clock",)):
         readings |= {spelling: SPELLINGS[spelling](values) for spelling in family}
         if any(readings[spelling].null_count == 0 for spelling in family):
@@ -140,10 +145,12 @@ def _read_every_way(values: pa.Array) -> dict[str, pa.Array]:
 
 
 def _traits(values: pa.Array, readings: dict[str, pa.Array]) -> set[str]:
+    digits = pc.ascii_is_decimal(pc.ascii_ltrim(values, "-"))
+    padded = pc.and_(pc.starts_with(values, "0"), pc.not_equal(values, "0"))
     found = {
-        "leading zeros": matches(values, r"0\d+").true_count,
-        "not only digits": matches(values, r"-?\d+").false_count,
-        "units": matches(values, r"-?\d[\d.,]* ?[^\d\s]{1,5}").false_count == 0,
+        "leading zeros": pc.and_(padded, digits).true_count,
+        "not only digits": digits.false_count,
+        "units": readings["."].null_count and not matches(values, _WITH_UNIT).false_count,
     }
     for decimal in DECIMALS:
         numbers = readings[decimal]

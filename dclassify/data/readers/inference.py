@@ -7,7 +7,9 @@ column, else the table's other columns. It is never guessed silently.
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from dclassify.data.readers.evidence import DATE_ORDERS, DECIMALS, Evidence
+import pyarrow as pa
+
+from dclassify.data.readers.evidence import DATE_ORDERS, DECIMALS, SPELLINGS, Evidence
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.readings import DESCRIPTIONS, Reading
 
@@ -154,6 +156,8 @@ class Judge:
         if evidence.fitting(rivals):
             flag = "--decimal" if rivals == DECIMALS else "--date-order"
             return f"{problem} That does not agree with {flag} {allowed[0]!r}."
+        if any(_can_read(spelling, stray.value) for spelling in rivals):
+            problem += " The column mixes two spellings."
         return f"{problem} Correct it, or give --missing {stray.value[:60]!r}{remedy}."
 
 
@@ -161,6 +165,10 @@ def _shown(columns: Iterable[Evidence]) -> set[str]:
     """The spellings that some column proves to be in use, as their rival cannot read it."""
     fitting = (column.fitting(rivals) for column in columns for rivals in (DECIMALS, DATE_ORDERS))
     return {spellings[0] for spellings in fitting if len(spellings) == 1}
+
+
+def _can_read(spelling: str, value: str) -> bool:
+    return SPELLINGS[spelling](pa.array([value])).null_count == 0
 
 
 def _holds_codes(evidence: Evidence) -> bool:
