@@ -1,5 +1,6 @@
 """Finding estimators by name, for the command line, the model file and the shared tests."""
 
+import sys
 from collections.abc import Iterator
 
 import dclassify
@@ -20,7 +21,9 @@ def find_estimator(class_name: str) -> type[Learner] | None:
     if isinstance(public, type) and issubclass(public, Learner):
         return public
     defined = [each for each in _descendants(Learner) if each.__name__ == class_name]
-    return defined[-1] if defined else None
+    # Unpickling can leave an empty twin of a class, so prefer the one that its module holds.
+    named = [each for each in defined if _held_by_its_module(each)]
+    return (named or defined)[-1] if defined else None
 
 
 def model_names() -> list[str]:
@@ -41,6 +44,10 @@ def find_model(name: str, task: Task) -> type[Learner]:
 def _named_models() -> list[tuple[str, type[Learner]]]:
     classes = [*_descendants(Learner), *public_estimators().values()]
     return [(each.model_name, each) for each in classes if each.model_name]
+
+
+def _held_by_its_module(estimator: type) -> bool:
+    return getattr(sys.modules.get(estimator.__module__), estimator.__name__, None) is estimator
 
 
 def _descendants(parent: type[Learner]) -> Iterator[type[Learner]]:

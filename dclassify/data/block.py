@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dclassify.data.parts import WEIGHT
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 from dclassify.engine import Shelf, Workspace
 
 T = TypeVar("T")
@@ -81,6 +81,15 @@ class Block:
     def side(self, name: str) -> Floats:
         """A per-row value that is not a feature, such as a group."""
         return self._joined(("side", name))
+
+    def values_of(self, rows: Integers) -> Floats:
+        """`values[rows]` for a few ascending rows, without converting all the others."""
+        matrices, first = [], 0
+        for panels in self._pieces(FEATURES):
+            own = rows[(rows >= first) & (rows < first + len(panels[0]))] - first
+            matrices.append(np.hstack([panel[own] for panel in panels], dtype=np.float64))
+            first += len(panels[0])
+        return np.ascontiguousarray(np.concatenate(matrices))
 
     def take(self, rows: np.ndarray | slice) -> "Block":
         """Some of the rows, to predict: a block with features alone, that belongs to no table."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 from dclassify.kernels import kernel
 
 
@@ -36,15 +36,15 @@ def row_uniforms(seed: int, start: int, n_rows: int) -> Floats:
 
 
 @kernel
-def row_poissons(seed: int, start: int, means: Floats) -> Floats:
-    """A Poisson count for each of the rows from `start` on."""
+def row_poissons(seed: int, numbers: Integers, means: Floats) -> Floats:
+    """A Poisson count for each of the rows with these numbers."""
     counts = np.empty(len(means))
     steps = np.empty(4)  # the start of the distribution function, while the mean stays the same
     mean = last_term = -1.0
     for row in range(len(means)):
-        uniform = _uniform(seed, start + row)
+        uniform = _uniform(seed, numbers[row])
         if means[row] > 500:  # exp(-mean) nears underflow, and the normal curve is close
-            angle = 2 * math.pi * _uniform(seed + 1, start + row)
+            angle = 2 * math.pi * _uniform(seed + 1, numbers[row])
             normal = math.sqrt(-2 * math.log(1 - uniform)) * math.cos(angle)
             counts[row] = np.rint(means[row] + math.sqrt(means[row]) * normal)
             continue

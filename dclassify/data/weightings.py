@@ -11,7 +11,7 @@ import numpy as np
 
 from dclassify.data.block import Block
 from dclassify.data.randomness import row_poissons, row_uniforms
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 
 
 class Weighting(Protocol):
@@ -45,7 +45,12 @@ class Bootstrap:
     rate: float
 
     def weights(self, block: Block) -> Floats:
-        return row_poissons(self.seed, block.start, self.parent.weights(block) * self.rate)
+        numbers = np.arange(block.start, block.start + len(block))
+        return self.counts(numbers, self.parent.weights(block))
+
+    def counts(self, numbers: Integers, parent_weights: Floats) -> Floats:
+        """How often each of the table's rows with these numbers is drawn."""
+        return row_poissons(self.seed, numbers, parent_weights * self.rate)
 
 
 @dataclass(frozen=True)
