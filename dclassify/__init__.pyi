@@ -4,6 +4,8 @@ from .data.readers import read_table as read_table
 from .data.writers import write_table as write_table
 from .engine import ClusterError as ClusterError
 from .engine import connect as connect
+from .ensemble.bagging import BaggingClassifier as BaggingClassifier
+from .ensemble.bagging import BaggingRegressor as BaggingRegressor
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
