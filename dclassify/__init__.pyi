@@ -6,6 +6,7 @@ from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier
 from .ensemble.bagging import BaggingRegressor as BaggingRegressor
+from .ensemble.boosting import BoostingClassifier as BoostingClassifier
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
