@@ -52,9 +52,24 @@ def map_rows(table: Any, function: Callable[[Any], Any], as_frame: bool = False)
     )
 
 
-def _on_one_thread(function: Callable[[Any], Any], rows: Any) -> Any:
+def map_parts(
+    table: Any, parts: list[Delayed], starts: list[int], function: Any, example: np.ndarray
+) -> Any:
+    """`function(part, start)` of each of a table's parts, in the form that `map_rows` gives."""
+    shared = dask.delayed(partial(_on_one_thread, function), traverse=False, pure=False)
+    results = list(map(shared, parts, starts))
+    if isinstance(table, da.Array):
+        shapes = [(length, *example.shape[1:]) for length in table.chunks[0]]
+        return da.concatenate(list(map(partial(da.from_delayed, meta=example), results, shapes)))
+    indexes = (part.features.index for part in parts)
+    pieces = list(map(dask.delayed(_indexed), results, indexes))
+    meta = _indexed(example, table._meta.index)
+    return dd.from_delayed(pieces, meta, divisions=table.divisions, verify_meta=False)
+
+
+def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     with on_threads(1):  # Dask runs one such task on each of its own threads
-        return function(rows)
+        return function(*arguments)
 
 
 def _call(rows: Any, function: Callable[[Any], Any]) -> Any:

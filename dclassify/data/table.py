@@ -97,7 +97,8 @@ class Table:
             task = "classification" if schema.n_classes else "regression"
         sides = {**(sides or {}), WEIGHT: sample_weight}
         sides = {name: side for name, side in sides.items() if side is not None}
-        self._engine = open_engine(split_input(data, target, sides))
+        self.parts = split_input(data, target, sides)
+        self._engine = open_engine(list(self.parts))
         try:
             self.layout = RowLayout(*survey_table(self._engine, task, schema))
             self._engine.load(self.layout)
