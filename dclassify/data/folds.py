@@ -79,6 +79,8 @@ class Folds:
     random_state: int | None = None
 
     def __post_init__(self) -> None:
+        if self.time is False:
+            object.__setattr__(self, "time", None)
         _require_whole("The number of folds", self.n_folds, 2)
         _require_whole("repeats", self.repeats, 1)
         if self.random_state is not None:
