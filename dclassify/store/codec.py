@@ -9,6 +9,7 @@ import datetime
 import decimal
 import hashlib
 import math
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 
@@ -111,6 +112,8 @@ class Writer:
             return {"series": [self._index(value.index), self._column(value)]}
         if isinstance(value, scipy.sparse.csr_array):
             return {"csr": self.encode([value.data, value.indices, value.indptr, value.shape])}
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if value is pd.NA or value is pd.NaT:
             return None
         if isinstance(value, np.random.RandomState | np.random.Generator):
