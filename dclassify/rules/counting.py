@@ -1,0 +1,65 @@
+"""Passes that count the rows of each class that meet a premise.
+
+A block's rows are sorted by class and weight before they become bits. Nearly every word then has
+one weight, and counting its 64 rows is one multiplication, in a bag or a boosting round too.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from dclassify.bayes.tally import Tally
+from dclassify.data.block import Block
+from dclassify.data.types import Codes, Integers
+from dclassify.engine import Job, stop_if_cancelled
+from dclassify.rules.bitsets import NO_ROW, NO_RULE, count_extensions, in_words
+from dclassify.rules.ruleset import Conditions, RuleSet
+
+WORDS_AT_ONCE = 256
+
+
+def count_premises(tally: Tally, conditions: Conditions, premises: Codes) -> Job[Integers]:
+    """Premises by classes. Neighbours that differ only in their last condition share work."""
+    starts = np.flatnonzero(np.r_[True, (premises[1:, :-1] != premises[:-1, :-1]).any(axis=1)])
+    stems = np.ascontiguousarray(premises[starts, :-1])
+    endings = premises[:, -1].astype(np.uint32)
+    add = partial(_add_premises, conditions, stems, np.append(starts, len(premises)), endings)
+    counts = yield from tally.count((tally.rows.schema.n_classes, len(premises)), add)
+    return np.ascontiguousarray(counts.T)
+
+
+def count_decisions(tally: Tally, rules: RuleSet) -> Job[Integers]:
+    """For each rule, the weight of the rows that it decides correctly."""
+    return tally.count((len(rules),), partial(_add_decisions, rules))
+
+
+def _add_premises(
+    conditions: Conditions,
+    stems: Codes,
+    stem_starts: Integers,
+    endings: np.ndarray,
+    block: Block,
+    weights: Integers,
+    counts: Integers,
+) -> None:
+    words = _words_by_class(block.target, weights)
+    candidates = [np.require(each, requirements="W") for each in (stems, stem_starts, endings)]
+    for start in range(0, len(words), WORDS_AT_ONCE):
+        stop_if_cancelled()
+        rows = words[start : start + WORDS_AT_ONCE]
+        row_weights = np.maximum.accumulate(np.where(rows == NO_ROW, 0, weights[rows]), axis=1)
+        bits = conditions.mark(block.values, rows)
+        count_extensions(bits, block.target[rows[:, 0]], row_weights, *candidates, counts)
+
+
+def _words_by_class(classes: Codes, weights: Integers) -> Integers:
+    rows = np.flatnonzero(weights)
+    rows = rows[np.lexsort((weights[rows], classes[rows].astype(np.int16)))]
+    by_class = np.split(rows, np.flatnonzero(np.diff(classes[rows])) + 1)
+    return np.concatenate([in_words(each) for each in by_class])
+
+
+def _add_decisions(rules: RuleSet, block: Block, weights: Integers, counts: Integers) -> None:
+    deciding = rules.first_matches(block.values)
+    correct = (deciding != NO_RULE) & (rules.conclusions[deciding] == block.target)
+    np.add.at(counts, deciding[correct], weights[correct])

@@ -1,0 +1,188 @@
+"""Between a `RuleSet` and the rule table, which has a line for each condition of each rule."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dclassify.bayes.wording import time_text
+from dclassify.data.cells import as_seconds, spell
+from dclassify.data.readers.text import read_levels
+from dclassify.data.schema import Column, Kind, Schema, Target, listing, suggestion
+from dclassify.engine import warn
+from dclassify.rules.bitsets import NO_CONDITION
+from dclassify.rules.files import BOUNDS, Line
+from dclassify.rules.ruleset import MEASURES, Conditions, RuleSet
+
+Condition = tuple[int, float, float]
+
+MAX_RULE_NUMBER = 10**15
+
+
+def rule_table(rules: RuleSet, schema: Schema) -> pd.DataFrame:
+    owners, places = np.nonzero(rules.premises != NO_CONDITION)
+    every = zip(
+        rules.conditions.columns, rules.conditions.lows, rules.conditions.highs, strict=True
+    )
+    cells = [_condition_cells(schema.columns[at], low, high) for at, low, high in every]
+    conditions = pd.DataFrame(cells, columns=["column", "level", *BOUNDS])
+    table = conditions.iloc[rules.premises[owners, places]].reset_index(drop=True)
+    table.insert(0, "rule", rules.numbers[owners])
+    table["conclusion"] = schema.classes[rules.conclusions[owners]]
+    return table.assign(**dict(zip(MEASURES, rules.measures[owners].T, strict=True)))
+
+
+def parse_rules(lines: Sequence[Line], schema: Schema) -> RuleSet:
+    """The rules, with NaN for each measure that the table leaves empty."""
+    reader = _Reader(schema)
+    read = []
+    for number, own in _by_rule(lines).items():
+        premise = [reader.condition(line) for line in own]
+        rest = (reader.conclusion(_only_line(own, "conclusion")), _measures(own), number)
+        if None not in premise:
+            read.append(([each for each in premise if each], *rest))
+    if reader.unknown:
+        warn(f"{reader.unknown[0]} Rules with such levels match no row, and are left out.")
+    distinct = sorted({condition for premise, *_ in read for condition in premise})
+    places = {condition: place for place, condition in enumerate(distinct)}
+    width = max((len(premise) for premise, *_ in read), default=1)
+    premises = np.full((len(read), width), NO_CONDITION, np.int32)
+    for row, (premise, *_) in zip(premises, read, strict=True):
+        row[: len(premise)] = [places[condition] for condition in premise]
+    columns, lows, highs = np.array(distinct, np.float64).reshape(-1, 3).T.copy()
+    return RuleSet(
+        Conditions(columns.astype(np.int64), lows, highs),
+        premises,
+        np.array([rule[1] for rule in read], np.int32),
+        np.array([rule[2] for rule in read], np.float64).reshape(-1, len(MEASURES)),
+        np.array([rule[3] for rule in read], np.int64),
+    )
+
+
+def implied_schema(lines: Sequence[Line], target: str) -> Schema:
+    """The columns, levels and classes that a rule table mentions."""
+    kinds: dict[str, Kind] = {}
+    levels: dict[str, dict[str, None]] = {}
+    for line in lines:
+        name = line.text("column")
+        is_time = any(bound in line.texts and bound not in line.numbers for bound in BOUNDS)
+        kinds.setdefault(
+            name, "category" if "level" in line.texts else "time" if is_time else "number"
+        )
+        if "level" in line.texts and kinds[name] == "category":
+            levels.setdefault(name, {})[line.texts["level"]] = None
+    columns = tuple(Column(name, kind, tuple(levels.get(name, ()))) for name, kind in kinds.items())
+    classes = sorted({line.texts["conclusion"] for line in lines if "conclusion" in line.texts})
+    return Schema(columns, tuple(kinds), True, Target((target,), np.array(classes, object)))
+
+
+def _condition_cells(column: Column, low: float, high: float) -> tuple[Any, ...]:
+    if column.kind == "category":
+        return column.name, column.levels[int(high)], np.nan, np.nan
+    write = time_text if column.kind == "time" else float
+    return column.name, None, *(np.nan if math.isinf(end) else write(end) for end in (low, high))
+
+
+def _by_rule(lines: Sequence[Line]) -> dict[int, list[Line]]:
+    rules: dict[int, list[Line]] = {}
+    for line in lines:
+        text, number = line.text("rule"), line.number("rule", math.nan)
+        if not (number.is_integer() and 0 <= number < MAX_RULE_NUMBER):
+            raise line.error(f"'rule' must be a whole number from 0, not {text!r}.")
+        rules.setdefault(int(number), []).append(line)
+    return rules
+
+
+def _only_line(lines: Sequence[Line], heading: str) -> Line:
+    """The line that gives a rule's cell. The rule's other lines repeat it or leave it empty."""
+    first, *others = [line for line in lines if heading in line.texts] or lines[:1]
+    for line in others:
+        ours, theirs = (each.numbers.get(heading, each.texts[heading]) for each in (first, line))
+        if ours != theirs:
+            raise line.error(
+                f"rule {line.texts['rule']} has the {heading} {theirs!r} here and {ours!r} on an "
+                "earlier line. Make them agree, or give the rules different numbers."
+            )
+    return first
+
+
+def _measures(lines: Sequence[Line]) -> list[float]:
+    values = []
+    for measure in MEASURES:
+        line = _only_line(lines, measure)
+        value, is_share = line.number(measure, math.nan), measure in ("confidence", "support")
+        if value < 0 or (is_share and value > 1):
+            allowed = "between 0 and 1" if is_share else "0 or more"
+            raise line.error(f"{measure!r} must be {allowed}, not {line.texts[measure]}.")
+        values.append(value)
+    return values
+
+
+class _Reader:
+    """Finds the columns, levels and classes that lines name."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._labels = pd.Index([spell(label) for label in schema.classes.tolist()], object)
+        self._positions = {name: at for at, name in enumerate(schema.names)}
+        self.unknown: list[str] = []
+
+    def conclusion(self, line: Line) -> int:
+        text = line.text("conclusion")
+        if (code := _find(text, self._labels)) is None:
+            hint = suggestion(text, self._labels) or f" The classes are {listing(self._labels)}."
+            raise line.error(f"the conclusion {text!r} is not a class.{hint}")
+        return code
+
+    def condition(self, line: Line) -> Condition | None:
+        """None if no row of the table has the line's level."""
+        position = self._position(line)
+        column = self._schema.columns[position]
+        has_bound = any(bound in line.texts for bound in BOUNDS)
+        if column.kind != "category":
+            if "level" in line.texts or not has_bound:
+                raise line.error(
+                    f"{column.name!r} is a {column.kind}. Give from or to, and no level."
+                )
+            low, high = _bound(line, "from", column), _bound(line, "to", column)
+            if not low < high:
+                raise line.error("'from' must be below 'to': the condition is from < value <= to.")
+            return position, low, high
+        if has_bound:
+            raise line.error(f"{column.name!r} is a category. Give a level, and no from or to.")
+        level = line.text("level")
+        if (code := _find(level, column.level_index)) is not None:
+            return position, code - 1.0, float(code)
+        if not self.unknown:
+            hint = suggestion(level, column.levels)
+            self.unknown.append(f"{line.place}: {column.name!r} has no level {level!r}.{hint}")
+        return None
+
+    def _position(self, line: Line) -> int:
+        name = line.text("column")
+        try:
+            return self._positions[name] if name in self._positions else self._schema.position(name)
+        except ValueError as error:
+            raise line.error(str(error)) from None
+
+
+def _find(text: str, known: pd.Index) -> int | None:
+    """The place of a text, also if a spreadsheet has made 7 of 007 or TRUE of True."""
+    if text not in known:
+        text = read_levels(pa.array([text]), known.tolist())[0].as_py()
+    return int(known.get_loc(text)) if text in known else None
+
+
+def _bound(line: Line, heading: str, column: Column) -> float:
+    if column.kind == "number" or heading not in line.texts:
+        return line.number(heading, -math.inf if heading == "from" else math.inf)
+    text = line.texts[heading]
+    try:
+        return float(as_seconds(pd.Series([text]))[0])
+    except ValueError:
+        raise line.error(
+            f"{heading!r} must be a time like 2024-01-31 18:00, not {text!r}."
+        ) from None
