@@ -81,8 +81,8 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
     weights : {"uniform", "distance"}, default "uniform"
         With "distance" a row's weight is divided by its distance, and exact matches share the
         whole vote.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"minmax", "standard", None}, default "minmax"
+        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1.
     path : str or None, default None
         A folder, at any fsspec address, that keeps the training rows in place of the model.
     class_weight : dict, "balanced" or None, default None
@@ -102,7 +102,7 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
         *,
         metric: str = "euclidean",
         weights: str = "uniform",
-        scale: str | None = "standard",
+        scale: str | None = "minmax",
         path: Address | None = None,
         class_weight: Any = None,
     ) -> None:
@@ -129,8 +129,8 @@ class KNeighborsRegressor(_KNeighbors, Regressor):
     weights : {"uniform", "distance"}, default "uniform"
         With "distance" a row's weight is divided by its distance, and exact matches leave the
         other rows out.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"minmax", "standard", None}, default "minmax"
+        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1.
     path : str or None, default None
         A folder, at any fsspec address, that keeps the training rows in place of the model.
 
@@ -148,7 +148,7 @@ class KNeighborsRegressor(_KNeighbors, Regressor):
         *,
         metric: str = "euclidean",
         weights: str = "uniform",
-        scale: str | None = "standard",
+        scale: str | None = "minmax",
         path: Address | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors

@@ -58,8 +58,8 @@ def find_space(rows: Rows, scale: str | None) -> Job[Space]:
     numbers = np.flatnonzero(~schema.is_category & (encoder.factor > 0))
     varied = {column: tally for column, tally in tallies.items() if tally.any(axis=1).sum() > 1}
     tables = [_shares(tally) if schema.n_classes else _codes(tally) for tally in varied.values()]
-    scaling = (array[numbers] for array in (encoder.fill, encoder.shift, encoder.factor))
-    return Space(numbers, *scaling, np.array(list(varied), dtype=np.int64), tables)
+    fill, shift, factor = (each[numbers] for each in (encoder.fill, encoder.shift, encoder.factor))
+    return Space(numbers, fill, shift, factor, np.array(list(varied), dtype=np.int64), tables)
 
 
 def _table_rows(codes: Floats, n_rows: int) -> Integers:
@@ -72,7 +72,8 @@ def _table_length(schema: Schema, column: int) -> int:
 
 def _block_tallies(rows: Rows, block: Block) -> dict[int, Floats]:
     """Per category, the weight of each level (and class)."""
-    n_classes, tallies = rows.schema.n_classes, {}
+    n_classes = rows.schema.n_classes
+    tallies: dict[int, np.ndarray] = {}
     categories = np.flatnonzero(rows.schema.is_category).tolist()
     weights = rows.weights(block) if categories else None
     for column in categories:
@@ -80,9 +81,8 @@ def _block_tallies(rows: Rows, block: Block) -> dict[int, Floats]:
         cells = _table_rows(block.values[:, column], length)
         if n_classes:
             cells = cells * n_classes + block.target
-        tallies[column] = np.bincount(cells, weights, length * max(1, n_classes)).reshape(
-            length, -1
-        )
+        sums = np.bincount(cells, weights, length * max(1, n_classes))
+        tallies[column] = sums.reshape(length, -1)
     return tallies
 
 

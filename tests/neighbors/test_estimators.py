@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import neighbors
+
+import dclassify as dc
+from dclassify.neighbors import voting
+
+NUMBERS = ["size", "noise"]
+FEATURES = [*NUMBERS, "colour"]
+
+
+def brute_force(train, queries, weight, target, model):
+    """Each training row's share in each query's answer, straight from the definitions."""
+    power = 2 if model.metric == "euclidean" else 1
+    distances = np.zeros((len(queries), len(train)))
+    for name in NUMBERS:
+        known = train[name].notna()
+        mean = np.average(train[name][known], weights=weight[known])
+        deviation = np.average((train[name][known] - mean) ** 2, weights=weight[known]) ** 0.5
+        spread = {"standard": deviation, "minmax": np.ptp(train[name][known]), None: 1}
+        gaps = np.subtract.outer(*(part[name].fillna(mean).to_numpy() for part in (queries, train)))
+        distances += np.abs(gaps / spread[model.scale]) ** power
+    asked, held = (part["colour"].fillna("?").to_numpy() for part in (queries, train))
+    if target == "target":
+        shares = pd.crosstab(
+            held, train[target].to_numpy(), weight, aggfunc="sum", normalize="index"
+        )
+        gaps = shares.loc[asked].to_numpy()[:, None] - shares.loc[held].to_numpy()
+        distances += (np.abs(gaps) ** power).sum(axis=2)
+    else:
+        distances += asked[:, None] != held
+    distances **= 1 / power
+    reach = np.sort(distances, axis=1)[:, [model.n_neighbors - 1]]
+    votes = (distances <= reach * (1 + 1e-10)) * weight
+    if model.weights == "distance":
+        exact = distances == 0
+        votes *= np.where(exact.any(axis=1, keepdims=True), exact, 1 / (distances + exact))
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize(("scale", "k"), [("standard", 1), ("minmax", 7), (None, 4)])
+def test_equals_brute_force(messy, small_blocks, monkeypatch, metric, weights, scale, k):
+    monkeypatch.setattr(voting, "MAX_SEGMENT_CELLS", 1000)
+    monkeypatch.setattr(voting, "MAX_ANSWER_CELLS", 1000)
+    train, queries = messy[:300], messy[280:]
+    weight = np.random.default_rng(0).uniform(0.5, 2, 300)
+    options = {"metric": metric, "weights": weights, "scale": scale}
+
+    model = dc.KNeighborsClassifier(k, **options).fit(train[FEATURES], train["target"], weight)
+    shares = brute_force(train, queries, weight, "target", model)
+    expected = shares @ pd.get_dummies(train["target"]).to_numpy()
+    np.testing.assert_allclose(model.predict_proba(queries), expected, atol=1e-12)
+
+    model = dc.KNeighborsRegressor(k, **options).fit(train[FEATURES], train["amount"], weight)
+    expected = brute_force(train, queries, weight, "amount", model) @ train["amount"].to_numpy()
+    np.testing.assert_allclose(model.predict(queries), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_columns", [3, 30])
+def test_several_targets_equal_scikit_learn(n_columns):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1500, n_columns)), random.normal(size=(1500, 2))
+    ours = dc.KNeighborsRegressor(weights="distance", scale=None).fit(X[200:], y[200:])
+    theirs = neighbors.KNeighborsRegressor(weights="distance").fit(X[200:], y[200:])
+    np.testing.assert_allclose(ours.predict(X[:200]), theirs.predict(X[:200]), atol=1e-9)
+
+
+def test_distances_that_differ_only_by_rounding_are_tied():
+    model = dc.KNeighborsClassifier(1, scale=None).fit([[0.1], [0.3], [0.9]], ["a", "b", "b"])
+    assert model.predict_proba([[0.2]]).tolist() == [[0.5, 0.5]]
+
+
+def test_more_neighbours_than_rows_means_all_rows():
+    model = dc.KNeighborsRegressor(50).fit([[0.0], [1.0], [5.0]], [1.0, 2.0, 6.0])
+    assert model.predict([[0.0]]) == pytest.approx([3.0])
+
+
+def test_parameters_can_change_after_fitting(messy):
+    X, y = messy[FEATURES], messy["target"]
+    changed = dc.KNeighborsClassifier().fit(X, y)
+    changed.predict(X)
+    options = {"n_neighbors": 9, "metric": "manhattan", "weights": "distance"}
+    fresh = dc.KNeighborsClassifier(**options).fit(X, y)
+    queries = X.assign(size=X["size"] + 0.03)
+    expected = fresh.predict_proba(queries)
+    np.testing.assert_array_equal(changed.set_params(**options).predict_proba(queries), expected)
+
+
+def test_changing_the_input_later_leaves_the_model_alone():
+    X = np.arange(20.0).reshape(10, 2)
+    model = dc.KNeighborsRegressor(1).fit(X, np.arange(10.0))
+    X[:] = 0
+    assert model.predict([[4.0, 5.0]]) == pytest.approx([2.0])
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_a_distance_that_overflows_still_gives_an_answer(weights):
+    X = np.random.default_rng(0).normal(size=(200, 30))
+    model = dc.KNeighborsClassifier(weights=weights).fit(X, X[:, 0] > 0)
+    np.testing.assert_allclose(model.predict_proba(X * 1e200).sum(axis=1), 1)
+
+
+def test_one_neighbour_on_letter(shared_table):
+    table = shared_table("letter")
+    model = dc.KNeighborsClassifier(1).fit(table[:16000], "target")
+    assert (model.predict(table[16000:]) != table["target"][16000:]).mean() <= 0.046
+
+
+@pytest.mark.parametrize(
+    "bad", [{"n_neighbors": 0}, {"metric": "cosine"}, {"weights": 1}, {"scale": "z"}, {"path": 3}]
+)
+def test_a_bad_parameter_is_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        dc.KNeighborsClassifier(**bad).fit([[0], [1]], [0, 1])
