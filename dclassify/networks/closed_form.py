@@ -5,6 +5,7 @@ whose side is the number of units and outputs. Its eigenvalues then give the fit
 generalised cross-validation (Golub, Heath and Wahba, 1979) can choose one at no further cost.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -34,7 +35,7 @@ def least_squares(
     """The best output layer. If `decay` is None, it is chosen here."""
     m, n = net.n_hidden, source.n_rows
     visit = partial(_block_products, net, hidden, source)
-    products = yield from summarise(visit, np.add, 8 * (m + 1 + net.n_outputs) ** 2)
+    products = yield from summarise(visit, operator.add, 8 * (m + 1 + net.n_outputs) ** 2)
     means = products[m] / products[m, m]
     covariance = products / products[m, m] - np.outer(means, means)
     spectrum, axes = np.linalg.eigh(covariance[:m, :m])

@@ -83,7 +83,7 @@ class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):
         The activation of the output units, one per class.
     loss : {"auto", "cross_entropy", "squared_error"}, default "auto"
         "auto" is cross-entropy, unless the output is linear.
-    weight_decay : float, default 0.1
+    weight_decay : float, default 0.5
         Half this times the sum of squared weights is added to the rows' summed loss.
     solver : {"adam", "rprop", "lbfgs"}, default "adam"
         Adam steps on mini-batches. The others take a pass over the table for each step.
@@ -126,7 +126,7 @@ class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):
         *,
         output: str = "softmax",
         loss: str = "auto",
-        weight_decay: float = 0.1,
+        weight_decay: float = 0.5,
         solver: str = "adam",
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",
@@ -167,7 +167,7 @@ class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
         A sigmoid keeps predictions near the range of the training targets.
     loss : {"auto", "squared_error", "cross_entropy"}, default "auto"
         "auto" is squared error. Cross-entropy needs the sigmoid output.
-    weight_decay : float, default 0.1
+    weight_decay : float, default 0.5
         Half this times the sum of squared weights is added to the rows' summed loss.
     solver : {"adam", "rprop", "lbfgs"}, default "adam"
         Adam steps on mini-batches. The others take a pass over the table for each step.
@@ -208,7 +208,7 @@ class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
         *,
         output: str = "linear",
         loss: str = "auto",
-        weight_decay: float = 0.1,
+        weight_decay: float = 0.5,
         solver: str = "adam",
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",

@@ -4,6 +4,7 @@ One evaluation is one pass. The parameters go out, and a loss and a gradient of 
 back. A block is encoded for the length of its visit.
 """
 
+import operator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -78,11 +79,11 @@ class Objective:
         trained = layers[1:] if len(net.gaussians) else layers
         penalised = [np.tile(np.arange(fan_in + 1) < fan_in, units) for units, fan_in in trained]
         factor = min(self.weight_decay / self.training.evidence, _LARGEST_DECAY)
-        return np.concatenate(penalised) * factor
+        return np.concatenate(penalised, dtype=np.float64) * factor
 
     def at(self, parameters: Floats, with_gradient: bool = True) -> Job[Point]:
         visit = partial(self._block_sums, parameters.astype(np.float32), with_gradient)
-        sums = yield from summarise(visit, np.add, parameters.nbytes)
+        sums = yield from summarise(visit, operator.add, parameters.nbytes)
         pull = self.decay * parameters
         loss = float(sums[0] + pull @ parameters / 2)
         gradient = sums[2:] + pull if with_gradient else sums[2:]

@@ -91,7 +91,7 @@ class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
     radius : float or "auto", default "auto"
         A row within this distance of a cluster's centre joins it, so a smaller radius gives more
         units. It is in scaled units. "auto" starts small, and grows until `max_units` is met.
-    max_units : int, default 500
+    max_units : int, default 1000
         The most hidden units, though each class gets one. The radius grows if there would be more.
     width : float, default 1.0
         A factor on every unit's standard deviation.
@@ -143,7 +143,7 @@ class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
         self,
         radius: float | str = "auto",
         *,
-        max_units: int = 500,
+        max_units: int = 1000,
         width: float = 1.0,
         output: str = "linear",
         loss: str = "auto",
@@ -187,7 +187,7 @@ class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
     radius : float or "auto", default "auto"
         A row within this distance of a cluster's centre joins it, so a smaller radius gives more
         units. It is in scaled units. "auto" starts small, and grows until `max_units` is met.
-    max_units : int, default 500
+    max_units : int, default 1000
         The most hidden units. The radius grows if there would be more.
     width : float, default 1.0
         A factor on every unit's standard deviation.
@@ -237,7 +237,7 @@ class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
         self,
         radius: float | str = "auto",
         *,
-        max_units: int = 500,
+        max_units: int = 1000,
         width: float = 1.0,
         output: str = "linear",
         loss: str = "auto",
