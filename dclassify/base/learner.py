@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from dclassify.base.parameters import check_integer
 from dclassify.data.schema import Schema, Task, listing, suggestion
@@ -38,6 +38,9 @@ class Learner(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
+        if is_column and not self.__sklearn_tags__().target_tags.multi_output:
+            y = column_or_1d(y, warn=True)
         with self._open_table(X, y, sample_weight) as table:
             trained = copy.copy(self) if self._continues() else self._unfitted()
             table.run(trained._train(table.rows))

@@ -1,0 +1,39 @@
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import dclassify as dc
+from tests.shared.estimators import every_estimator, make
+from tests.shared.weight_exceptions import NOT_LIKE_REPEATS, TO_SOLVER_TOLERANCE
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+CLASS_WEIGHT = "check_class_weight_classifiers"
+
+# Checks that ask for something that the method does not promise.
+INAPPLICABLE = {
+    "DecisionTreeClassifier": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
+    "DecisionTreeRegressor": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
+    "BoostingClassifier": {CLASS_WEIGHT: "boosting goes on to fit the lightest rows too"},
+}
+
+
+@every_estimator
+def test_estimator_checks(name):
+    reason = (NOT_LIKE_REPEATS | TO_SOLVER_TOLERANCE).get(name)
+    expected = INAPPLICABLE.get(name, {}) | ({EQUIVALENCE: reason} if reason else {})
+    results = check_estimator(make(name), expected_failed_checks=expected, on_fail=None)
+    failed = {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"}
+    assert not failed
+    assert len(results) > 30
+
+
+def test_grid_search_over_a_pipeline(messy):
+    pipeline = make_pipeline(StandardScaler(), dc.BaggingClassifier(n_estimators=5, random_state=0))
+    grid = {"baggingclassifier__estimator__max_depth": [1, 3]}
+    search = GridSearchCV(pipeline, grid, cv=3).fit(messy[["amount", "noise"]], messy["target"])
+    assert search.best_estimator_[-1].estimator.max_depth == 3
+    assert search.best_score_ > 0.95

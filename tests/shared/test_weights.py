@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.shared.estimators import (
+    answers,
+    every_classifier,
+    every_estimator,
+    every_predictor,
+    fit,
+    scores,
+    task,
+)
+from tests.shared.weight_exceptions import NOT_LIKE_REPEATS, TO_SOLVER_TOLERANCE
+
+
+@every_predictor
+def test_whole_weights_are_repeated_rows(name, messy):
+    if name in NOT_LIKE_REPEATS:
+        pytest.skip(NOT_LIKE_REPEATS[name])
+    table = task(name, messy)
+    counts = np.random.default_rng(1).integers(1, 4, len(table))
+    weighted = scores(fit(name, table, counts), table)
+    repeated = scores(fit(name, table.loc[table.index.repeat(counts)][::-1]), table)
+    tolerance = 0.02 if name in TO_SOLVER_TOLERANCE else 1e-7
+    np.testing.assert_allclose(weighted, repeated, atol=tolerance * np.abs(repeated).max())
+
+
+@every_estimator
+def test_a_row_of_zero_weight_is_absent(name, messy):
+    table = task(name, messy)
+    kept = np.arange(len(table)) % 4 > 0
+    with_zeros = fit(name, table.assign(weight=kept * 1.0), "weight")
+    pd.testing.assert_frame_equal(
+        answers(with_zeros, table), answers(fit(name, table[kept]), table)
+    )
+
+
+@every_classifier
+def test_a_class_of_zero_weight_keeps_its_column(name, messy):
+    table = task(name, messy)
+    model = fit(name, table, (table["target"] != "mid") * 1.0)
+    assert model.classes_.tolist() == ["low", "mid", "top"]
+    assert any(column.endswith("_mid") for column in answers(model, table))
+    assert set(model.predict(table)) == {"low", "top"}
+
+
+@every_classifier
+def test_class_weights_are_row_weights(name, messy):
+    if name == "Sweep":
+        pytest.skip("its candidates take the class weights")
+    table = task(name, messy)
+    by_class = fit(name, table, class_weight={"mid": 4.0})
+    by_row = fit(name, table, np.where(table["target"] == "mid", 4.0, 1.0))
+    assert (by_class.predict(table) == by_row.predict(table)).mean() > 0.97
+    assert (by_class.predict(table) == "mid").sum() >= (
+        fit(name, table).predict(table) == "mid"
+    ).sum()
+
+
+@every_estimator
+@pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf])
+def test_bad_weights_are_refused(name, messy, bad):
+    weights = np.ones(len(messy))
+    weights[7] = bad
+    with pytest.raises(ValueError, match="weight"):
+        fit(name, task(name, messy), weights)
