@@ -1,19 +1,32 @@
 """The decision tree estimators."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dclassify.base import Classifier, Prediction, Predictor, Regressor, check_choice
+from dclassify.base import (
+    Classifier,
+    Prediction,
+    Predictor,
+    Regressor,
+    check_choice,
+    check_integer,
+    check_number,
+)
 from dclassify.data.block import Block
-from dclassify.data.table import Rows
+from dclassify.data.folds import Folds, as_folds
+from dclassify.data.inputs import as_table
+from dclassify.data.table import Rows, Table
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job
-from dclassify.trees.growth import grow
+from dclassify.trees.distances import Distance, check_distance
+from dclassify.trees.pruning import PruningPath
 from dclassify.trees.routing import UNDECIDED, UNMATCHED
 from dclassify.trees.settings import Settings, as_target_weights
+from dclassify.trees.training import Recipe, best_of_folds, grow_and_prune
 from dclassify.trees.tree import Tree
 
 
@@ -22,6 +35,11 @@ class _DecisionTree(Predictor):
 
     criterion: str
     unmatched: str
+    ccp_alpha: float
+    pruning: str | None
+    validation_fraction: float
+    cv: int | Folds | None
+    cv_repeats: int
     tree_: Tree
 
     @property
@@ -44,6 +62,51 @@ class _DecisionTree(Predictor):
         """The node of `tree_` at which each row stops: a leaf, unless it matches no branch."""
         return self._apply(X, self._stops)
 
+    def cost_complexity_pruning_path(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> Bunch:
+        """The `ccp_alphas` at which subtrees collapse, and the `impurities` and `n_leaves` left.
+
+        With a table, as for `fit`, it is the path of a tree grown on all its rows and not pruned.
+        Without one it is the path of this fitted tree.
+        """
+        model = self
+        if X is not None:
+            model = self._unfitted().set_params(ccp_alpha=0.0, pruning=None, cv=None, cv_repeats=1)
+            model.fit(X, y, sample_weight)
+        check_is_fitted(model)
+        path = PruningPath.of(model.tree_)
+        return Bunch(ccp_alphas=path.alphas, impurities=path.impurities, n_leaves=path.n_leaves)
+
+    def _learn(self, rows: Rows) -> Job[None]:
+        recipe, seed, prunes = self._recipe(), self._seed(), self.pruning is not None
+        if self.cv is not None:
+            job = best_of_folds(recipe, rows, seed, self._folds(), prunes)
+            self.tree_, self.cv_results_ = yield from job
+        elif prunes:
+            self.tree_ = yield from grow_and_prune(recipe, rows, seed, self.validation_fraction)
+        else:
+            self.tree_ = yield from recipe.grow(rows, seed)
+
+    def _recipe(self) -> Recipe:
+        return Recipe(Settings.of(self), self.ccp_alpha, self._distance())
+
+    def _distance(self) -> Distance | None:
+        return None
+
+    def _folds(self) -> Folds:
+        folds = as_folds(self.cv)
+        return replace(folds, repeats=folds.repeats * self.cv_repeats)
+
+    def _sides(self) -> dict[str, Any]:
+        return {} if self.cv is None else self._folds().sides()
+
+    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
+        if self.cv is not None:
+            data = as_table(data)
+            self._folds().check_time(data)
+        return super()._open_table(data, target, sample_weight)
+
     def _stops(self, block: Block) -> np.ndarray:
         return self.tree_.router.stops(block).astype(np.int64)
 
@@ -58,6 +121,14 @@ class _DecisionTree(Predictor):
         check_choice("criterion", self.criterion, self._criteria)
         self._unmatched()
         Settings.of(self).check()
+        check_number("ccp_alpha", self.ccp_alpha, at_least=0)
+        check_choice("pruning", self.pruning, (None, "reduced_error"))
+        check_number("validation_fraction", self.validation_fraction, above=0, below=1)
+        check_integer("cv_repeats", self.cv_repeats, at_least=1)
+        if self.cv is not None:
+            self._folds()
+        elif self.cv_repeats > 1:
+            raise ValueError("cv_repeats repeats the folds of cv. Set cv too, such as cv=5.")
 
     def _describe(self) -> list[str]:
         ranked = sorted(zip(-self.feature_importances_, self.schema_.inputs, strict=True))
@@ -82,6 +153,11 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
     branch_penalty : each branch past two must remove this times `ln(n) / n` of a node's impurity
     max_bins : the most intervals or levels of a column, up to 255
     unmatched : what a row that matches no branch gets; "children", "node" or "undecided"
+    ccp_alpha : prune to the least impurity + this x leaves
+    pruning : None, or "reduced_error" to collapse subtrees that do not help on held-out rows
+    validation_fraction : the share of rows held out for `pruning`, unless `cv` is set
+    cv : grow a tree without each of this many folds (or of a `Folds`), and keep the best
+    cv_repeats : how often the rows are dealt into folds
     class_weight : None, "balanced" or a dict by class
     random_state : seeds the order in which columns are tried, which also breaks ties
     """
@@ -103,6 +179,11 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         branch_penalty: float = 1.0,
         max_bins: int = 255,
         unmatched: str = "children",
+        ccp_alpha: float = 0.0,
+        pruning: str | None = None,
+        validation_fraction: float = 0.25,
+        cv: int | Folds | None = None,
+        cv_repeats: int = 1,
         class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
@@ -117,11 +198,13 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         self.branch_penalty = branch_penalty
         self.max_bins = max_bins
         self.unmatched = unmatched
+        self.ccp_alpha = ccp_alpha
+        self.pruning = pruning
+        self.validation_fraction = validation_fraction
+        self.cv = cv
+        self.cv_repeats = cv_repeats
         self.class_weight = class_weight
         self.random_state = random_state
-
-    def _learn(self, rows: Rows) -> Job[None]:
-        self.tree_ = yield from grow(rows, Settings.of(self), self._seed())
 
     def _predict(self, block: Block) -> Prediction:
         prediction = Prediction.from_scores(self._values(block))
@@ -137,12 +220,11 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
 
     Parameters
     ----------
-    criterion : "squared_error", the weighted variance, summed over the targets
-    target_weights : how much each target's variance counts, or None for equally
+    criterion : "squared_error", the weighted mean of the squared `distance` from a node's mean
+    distance : "euclidean", "manhattan", "cosine", or a function of a row's targets and a mean
+    target_weights : how much each target counts, in order or by name, or None for equally
 
-    `max_depth`, `min_samples_split`, `min_samples_leaf`, `min_impurity_decrease`,
-    `max_leaf_nodes`, `max_features`, `max_branches`, `branch_penalty`, `max_bins`, `unmatched` and
-    `random_state` are those of `DecisionTreeClassifier`.
+    The other parameters are those of `DecisionTreeClassifier`.
     """
 
     model_name = "tree"
@@ -162,6 +244,12 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         branch_penalty: float = 1.0,
         max_bins: int = 255,
         unmatched: str = "children",
+        ccp_alpha: float = 0.0,
+        pruning: str | None = None,
+        validation_fraction: float = 0.25,
+        cv: int | Folds | None = None,
+        cv_repeats: int = 1,
+        distance: Any = "euclidean",
         target_weights: Any = None,
         random_state: Any = None,
     ) -> None:
@@ -176,12 +264,22 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         self.branch_penalty = branch_penalty
         self.max_bins = max_bins
         self.unmatched = unmatched
+        self.ccp_alpha = ccp_alpha
+        self.pruning = pruning
+        self.validation_fraction = validation_fraction
+        self.cv = cv
+        self.cv_repeats = cv_repeats
+        self.distance = distance
         self.target_weights = target_weights
         self.random_state = random_state
 
-    def _learn(self, rows: Rows) -> Job[None]:
-        weights = as_target_weights(self.target_weights, rows.schema.target_names)
-        self.tree_ = yield from grow(rows, Settings.of(self), self._seed(), target_weights=weights)
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_distance(self.distance)
+
+    def _distance(self) -> Distance:
+        names = self.schema_.target_names
+        return Distance.of(self.distance, len(names), as_target_weights(self.target_weights, names))
 
     def _predict(self, block: Block) -> Floats:
         values = self._values(block)

@@ -1,0 +1,117 @@
+"""A node's rows, and sums over them. They lie either in one place or across the table's blocks."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from dclassify.data.bins import MISSING, Bins
+from dclassify.data.block import Block
+from dclassify.data.table import Rows
+from dclassify.data.types import Bytes, Floats, Integers
+from dclassify.engine import Job, Workspace, gather, summarise
+from dclassify.trees.grower import Within
+from dclassify.trees.visits import SMALLEST_DIVISIBLE
+
+T = TypeVar("T")
+
+
+class Split(NamedTuple):
+    column: int
+    route: Bytes  # each bin's branch, or NO_BRANCH for one without rows
+    shares: Floats  # of the known weight, by branch
+    rows: Floats  # about, by branch
+    gain: float  # in weight times dispersion
+
+    def taking(self, branch: int, codes: Bytes, fractions: Floats) -> Floats:
+        """What goes down a branch of rows that have these bins in the split column."""
+        is_divisible = fractions >= SMALLEST_DIVISIBLE
+        share = np.where(is_divisible, self.shares[branch], branch == self.shares.argmax())
+        return fractions * np.where(codes == MISSING, share, self.route[codes] == branch)
+
+
+class Piece(NamedTuple):
+    """Some of a node's rows."""
+
+    codes: Bytes  # rows by columns
+    targets: Floats
+    weights: Floats  # of the whole rows
+    fractions: Floats
+
+
+class Members(Protocol):
+    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
+        """The sum of `measure` over the pieces."""
+
+    def branch(self, split: Split, branch: int) -> "Members": ...
+
+
+@dataclass(frozen=True)
+class InPlace:
+    piece: Piece
+
+    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
+        yield from ()
+        return measure(self.piece)
+
+    def branch(self, split: Split, branch: int) -> "InPlace":
+        codes, targets, weights, fractions = self.piece
+        fractions = split.taking(branch, codes[:, split.column], fractions)
+        kept = fractions.nonzero()[0]
+        return InPlace(Piece(codes[kept], targets[kept], weights[kept], fractions[kept]))
+
+
+@dataclass(frozen=True)
+class InBlocks:
+    """The rows that follow a path. Blocks cache them, and can find them again from the root."""
+
+    space: Workspace  # holds the table's rows, their bins and `within`
+    path: tuple[tuple[Split, int], ...] = ()
+
+    @classmethod
+    def root(cls, space: Workspace, rows: Rows, bins: Bins, within: Within | None) -> "InBlocks":
+        space.append((rows, bins, within))
+        return cls(space)
+
+    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
+        return summarise(partial(self._measure, measure), operator.add)
+
+    def branch(self, split: Split, branch: int) -> "InBlocks":
+        return replace(self, path=(*self.path, (split, branch)))
+
+    def gather(self, finish: Callable[[InPlace], T], n_rows: float) -> Job[T]:
+        schema = self.space[0][0].schema
+        per_row = schema.n_columns + 8 * len(schema.target_names) + 16
+        return gather(self._piece, partial(_finish_joined, finish), int(3 * n_rows * per_row))
+
+    def _measure(self, measure: Callable[[Piece], T], block: Block) -> T:
+        return measure(self._piece(block))
+
+    def _piece(self, block: Block) -> Piece:
+        rows, bins, _ = self.space[0]
+        places, fractions = self._places(block, len(self.path))
+        targets = block.target.reshape(len(block), -1)[places]
+        return Piece(bins.of(block)[places], targets, rows.weights(block)[places], fractions)
+
+    def _places(self, block: Block, depth: int) -> tuple[Integers, Floats]:
+        key = tuple(branch for _, branch in self.path[:depth])
+        if (known := block.recall(key, self.space)) is not None:
+            return known
+        rows, bins, within = self.space[0]
+        if depth:
+            places, fractions = self._places(block, depth - 1)
+            split, branch = self.path[depth - 1]
+            fractions = split.taking(branch, bins.of(block)[places, split.column], fractions)
+        else:
+            places = np.flatnonzero(rows.weights(block) > 0)
+            fractions = np.ones(len(places)) if within is None else within(block)[places]
+        found = places[fractions > 0], fractions[fractions > 0]
+        block.keep(key, found, self.space)
+        return found
+
+
+def _finish_joined(finish: Callable[[InPlace], T], pieces: list[Piece]) -> T:
+    return finish(InPlace(Piece._make(map(np.concatenate, zip(*pieces, strict=True)))))

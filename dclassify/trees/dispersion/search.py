@@ -1,0 +1,137 @@
+"""Measure a node and choose its split, by the weighted mean of `distance(y, mean) ** 2`.
+
+One pass fills a histogram, which gives the means on both sides of every split. A second measures
+the distances from those means, for a short list of splits. On a small table the list has room for
+them all. Each branch past two takes one more pass. Among equal splits the first tried wins.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dclassify.data.bins import MAX_BINS, MISSING, Bins
+from dclassify.data.types import Bytes, Floats, Integers, Mask
+from dclassify.engine import Job
+from dclassify.trees.assembly import Figures, Fork
+from dclassify.trees.dispersion.members import Members, Split
+from dclassify.trees.dispersion.shortlist import shortlist
+from dclassify.trees.dispersion.tallies import ROWS, TARGETS, WEIGHT, Histogram, Trials, dispersions
+from dclassify.trees.distances import Distance
+from dclassify.trees.kernels.layout import NO_BRANCH
+from dclassify.trees.settings import Settings, as_rows
+
+PAIRS_PER_LEVEL = 2**22  # of a row and a split; this sets the length of the short list
+SLOW_PAIRS_PER_LEVEL = 2**18
+SHORTEST_LIST = 32
+ROUNDING = 1e-10  # gains that differ by this share of a node's dispersion are equal
+
+
+class Seedling(NamedTuple):
+    """A node that has yet to be measured."""
+
+    members: Members
+    origin: Floats  # near its mean
+    n_rows: float
+    depth: int
+    seed: int
+
+
+class Measured(NamedTuple):
+    figures: Figures
+    sums: Floats  # the histogram
+
+
+@dataclass(frozen=True)
+class Search:
+    """What is the same for every node of a tree."""
+
+    settings: Settings
+    distance: Distance
+    bins: Bins
+    is_category: Mask
+    n_rows: int
+    weight: float
+
+    def measure(self, node: Seedling) -> Job[Measured]:
+        histogram = yield from node.members.total(partial(Histogram.of, self.distance, node.origin))
+        totals = histogram.sums[0].sum(axis=0)
+        offset = totals[TARGETS : TARGETS + len(node.origin)] / totals[WEIGHT]
+        mean = np.minimum(np.maximum(node.origin + offset, histogram.low), histogram.high)
+        spread = 0.0
+        if (histogram.low < histogram.high).any():
+            one_side = np.zeros((1, MISSING + 1), np.uint8)
+            whole = Trials(np.zeros(1, np.int64), one_side, np.array([[mean, mean]]))
+            spread = (yield from node.members.total(partial(dispersions, self.distance, whole)))[0]
+        figures = Figures(totals[WEIGHT], totals[ROWS], spread / totals[WEIGHT], mean)
+        return Measured(figures, histogram.sums)
+
+    def split(
+        self, node: Seedling, measured: Measured, only: int | None = None
+    ) -> Job[Split | None]:
+        """The best split within the limits, of any drawn column or of `only` one."""
+        limits, (figures, sums) = self.settings, measured
+        is_deep = limits.max_depth is not None and node.depth >= limits.max_depth
+        is_small = figures.rows < as_rows(limits.min_samples_split, self.n_rows) - 1e-9
+        if is_deep or is_small or not figures.impurity > 0:
+            return None
+        columns = self._draw(node, sums) if only is None else np.array([only])
+        everything = np.ones((len(columns), MISSING + 1), np.bool_)
+        column, route, gain = yield from self._halve(node, measured, columns, everything)
+        if gain < limits.min_impurity_decrease * self.weight - ROUNDING * _mass(figures):
+            return None
+        n = max(figures.rows, figures.weight, 2.0)
+        penalty = max(limits.branch_penalty * math.log(n) / n, ROUNDING) * _mass(figures)
+        n_branches = 2
+        while n_branches < min(limits.max_branches, limits.max_leaf_nodes or MAX_BINS, MAX_BINS):
+            branches = route == np.arange(n_branches)[:, None]
+            same = np.full(n_branches, column)
+            _, sides, more = yield from self._halve(node, measured, same, branches)
+            if more <= penalty:
+                break
+            halved = route[sides == 0][0]
+            route = route + ((route != NO_BRANCH) & ((route > halved) | (sides == 1)))
+            n_branches, gain = n_branches + 1, gain + more
+        weights = np.bincount(route, sums[column, :, WEIGHT])[:n_branches]
+        rows = np.bincount(route, sums[column, :, ROWS])  # the last counts the missing values
+        shares = weights / weights.sum()
+        return Split(column, route, shares, rows[:n_branches] + shares * rows[-1], max(gain, 0.0))
+
+    def fork(self, split: Split, node: int, first_child: int) -> Fork:
+        column, route = split.column, split.route
+        if self.is_category[column]:
+            groups = route[: self.bins.n_bins[column]]
+            return Fork(node, first_child, column, groups=groups, n_groups=len(split.shares))
+        # A threshold goes to the middle of the empty bins between two branches.
+        used = (route != NO_BRANCH).nonzero()[0]
+        ends = np.diff(route[used]).nonzero()[0]
+        cuts = self.bins.cuts[column, (used[ends] + used[ends + 1]) // 2]
+        return Fork(node, first_child, column, cuts=cuts)
+
+    def _draw(self, node: Seedling, sums: Floats) -> Integers:
+        """Columns in a random order. Those that are constant here do not use up the draw."""
+        varying = ((sums[:, :MISSING, WEIGHT] > 0).sum(axis=1) > 1).nonzero()[0]
+        wanted = self.settings.columns_per_split(int((self.bins.n_bins > 1).sum()))
+        return np.random.default_rng(node.seed).permutation(varying)[:wanted]
+
+    def _halve(
+        self, node: Seedling, measured: Measured, columns: Integers, is_open: Mask
+    ) -> Job[tuple[int, Bytes, float]]:
+        """The column, sides and gain of the best split of any of these runs of bins."""
+        pairs = SLOW_PAIRS_PER_LEVEL if self.distance.is_slow else PAIRS_PER_LEVEL
+        length = max(SHORTEST_LIST, pairs // self.n_rows)
+        least = float(as_rows(self.settings.min_samples_leaf, self.n_rows))
+        listed = shortlist(measured.sums, columns, is_open, self.is_category, least, length)
+        if not len(listed.runs):
+            return 0, np.empty(0, np.uint8), -np.inf
+        trials = Trials(columns[listed.runs], listed.sides, node.origin + listed.offsets)
+        spreads = yield from node.members.total(partial(dispersions, self.distance, trials))
+        gains = spreads[listed.wholes] - spreads[: len(listed.wholes)]
+        best = (gains >= gains.max() - ROUNDING * _mass(measured.figures)).argmax()
+        return int(trials.columns[best]), listed.sides[best].copy(), float(gains[best])
+
+
+def _mass(figures: Figures) -> float:
+    return figures.weight * figures.impurity
