@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Predictor, check_choice, check_integer
 from dclassify.base.foreign import as_learner
-from dclassify.data.schema import Schema
+from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job
@@ -95,6 +95,14 @@ class Ensemble(Predictor):
 
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "estimators_")
+
+    def _train(self, rows: Rows) -> Job[Self]:
+        if self._continues() and (new := rows.schema.classes[self.schema_.n_classes :].tolist()):
+            raise ValueError(
+                f"The table has new classes ({listing(new)}), which the present members cannot "
+                "vote for. Train a new model instead of continuing this one."
+            )
+        return super()._train(rows)
 
     def _adopt(self, schema: Schema) -> None:
         super()._adopt(schema)

@@ -1,0 +1,111 @@
+"""Continued training, checkpoints and nesting, in both ensembles."""
+
+import dask
+import pandas as pd
+import pytest
+
+import dclassify as dc
+from dclassify.store.checkpoint import Checkpoint
+
+TREE = dc.DecisionTreeClassifier(max_depth=3, max_features=2)
+KINDS = {
+    "bagging": lambda n, **more: dc.BaggingClassifier(TREE, n, **more),
+    "boosting": lambda n, **more: dc.BoostingClassifier(TREE, n, **more),
+    "boosting with coefficients": lambda n, **more: dc.BoostingClassifier(
+        TREE, n, update_coefficient=-0.3, **more
+    ),
+}
+
+
+@pytest.fixture(params=KINDS)
+def make(request):
+    return KINDS[request.param]
+
+
+@pytest.fixture
+def table(messy, small_blocks):
+    return messy.drop(columns="amount")
+
+
+def assert_same(first, second, table):
+    for part in (lambda model: model.predict_table(table), lambda model: model.history_):
+        pd.testing.assert_frame_equal(part(first), part(second), check_exact=True)
+
+
+def test_20_and_30_rounds_equal_50(make, table, tmp_path):
+    whole = make(50, random_state=3).fit(table, "target")
+    first = make(20, random_state=3).fit(table, "target")
+    assert_same(whole._prefix(20), first, table)
+    dc.save(first, tmp_path / "20.dcm")
+    more = dc.load(tmp_path / "20.dcm").set_params(warm_start=True, n_estimators=50)
+    assert_same(more.fit(table, "target"), whole, table)
+
+
+def test_members_may_change_their_parameters_but_not_their_kind(make, table):
+    model = make(3, warm_start=True).fit(table, "target")
+    model.set_params(n_estimators=5, estimator=dc.DecisionTreeClassifier(max_depth=4))
+    assert [member.max_depth for member in model.fit(table, "target").estimators_] == [
+        3,
+        3,
+        3,
+        4,
+        4,
+    ]
+    with pytest.raises(ValueError, match="cannot add a NaiveBayesClassifier"):
+        model.set_params(n_estimators=7, estimator=dc.NaiveBayesClassifier()).fit(table, "target")
+    with pytest.raises(ValueError, match="has 5 members already"):
+        model.set_params(n_estimators=2, estimator=TREE).fit(table, "target")
+    with pytest.raises(ValueError, match="new"):
+        model.set_params(n_estimators=7).fit(table.replace("mid", "new"), "target")
+    assert len(model.estimators_) == 5
+
+
+def test_an_interrupted_fit_resumes(make, table, tmp_path, monkeypatch):
+    saved, save = [], Checkpoint.save
+
+    def save_until_interrupted(checkpoint, name, value):
+        save(checkpoint, name, value)
+        saved.append(name)
+        if len(saved) == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save", save_until_interrupted)
+    with dask.config.set({"dclassify.threads": 1}), pytest.raises(KeyboardInterrupt):
+        make(9, checkpoint=tmp_path).fit(table, "target")
+    resumed = make(9, checkpoint=tmp_path).fit(table, "target")
+    assert len(saved) == len(set(saved)) == 1 + 9
+    assert_same(resumed, make(9, random_state=resumed.seed_).fit(table, "target"), table)
+
+
+def test_another_job_never_resumes(make, table, tmp_path):
+    make(2, checkpoint=tmp_path, random_state=0).fit(table, "target")
+    with pytest.raises(ValueError, match="other data"):
+        make(2, checkpoint=tmp_path, random_state=0).fit(table[1:], "target")
+    with pytest.raises(ValueError, match="other parameters"):
+        make(2, checkpoint=tmp_path, random_state=1).fit(table, "target")
+
+
+@pytest.mark.parametrize("outer", [dc.BaggingClassifier, dc.BoostingClassifier])
+@pytest.mark.parametrize(
+    "member",
+    [
+        dc.BaggingClassifier(TREE, 3),
+        dc.BoostingClassifier(TREE, 3),
+        dc.NaiveBayesClassifier(),
+        dc.SVC(),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+def test_any_member_anywhere(outer, member, table, on_cluster):
+    here = outer(member, 2, random_state=0).fit(table, "target")
+    assert here.score(table, "target") > 0.6  # the largest class is 0.4
+    for strategy in ("replicate", "partition"):
+        with on_cluster(), dask.config.set({"dclassify.strategy": strategy}):
+            assert_same(outer(member, 2, random_state=0).fit(table, "target"), here, table)
+
+
+def test_plots(make, table):
+    model = make(3).fit(table, "target")
+    assert model.plot_history().lines[0].get_ydata() == pytest.approx(model.history_["accuracy"])
+    assert len(model.plot_history("recall").lines) == 3
+    assert model.plot_importances().get_yticklabels()[0].get_text() == "size"
