@@ -44,8 +44,9 @@ class RuleClassifier(Classifier):
         support-weighted mean confidence of its matching rules.
     unmatched : a row that meets no rule gets the "default" class, or stays "undecided".
     default_class : a label, or None for the heaviest class.
-    prune : keep only the rules that, as the best-ranked match, get a training row right. "auto"
-        prunes if `min_support` is "auto", so a stated support gives every rule that reaches it.
+    prune : drop the rules that decide no training row rightly, or fall short of `min_confidence`
+        on the rows that they decide. "auto" prunes if `min_support` is "auto", so a stated support
+        gives every rule that reaches it.
     discretizer, n_bins : how numeric columns are cut, as for `NaiveBayesClassifier`.
     max_candidates : the most candidate rules of one length. Past it, mining stops with advice.
     class_weight : None, "balanced" or a dict by class.
@@ -93,7 +94,7 @@ class RuleClassifier(Classifier):
         lines = read_lines(rules)
         model._adopt(implied_schema(lines, target))
         found = parse_rules(lines, model.schema_)
-        if not len(found) or np.isnan(found.confidences).any():
+        if np.isnan(found.confidences).any():
             raise ValueError(
                 "A rule table alone needs rules that each have a confidence. Fill them in, or have "
                 "them counted with RuleClassifier(rules).fit(data, target)."

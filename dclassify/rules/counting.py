@@ -29,8 +29,8 @@ def count_premises(tally: Tally, conditions: Conditions, premises: Codes) -> Job
 
 
 def count_decisions(tally: Tally, rules: RuleSet) -> Job[Integers]:
-    """For each rule, the weight of the rows that it decides correctly."""
-    return tally.count((len(rules),), partial(_add_decisions, rules))
+    """For each rule, the weight of the rows that it decides wrongly, and rightly."""
+    return tally.count((len(rules), 2), partial(_add_decisions, rules))
 
 
 def _add_premises(
@@ -61,5 +61,6 @@ def _words_by_class(classes: Codes, weights: Integers) -> Integers:
 
 def _add_decisions(rules: RuleSet, block: Block, weights: Integers, counts: Integers) -> None:
     deciding = rules.first_matches(block.values)
-    correct = (deciding != NO_RULE) & (rules.conclusions[deciding] == block.target)
-    np.add.at(counts, deciding[correct], weights[correct])
+    matched = deciding != NO_RULE
+    cells = 2 * deciding + (rules.conclusions[deciding] == block.target)
+    np.add.at(counts.reshape(-1), cells[matched], weights[matched])

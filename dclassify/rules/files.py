@@ -1,6 +1,7 @@
 """The rule table as a file: a line per condition, which reads back as exactly what was written."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -115,6 +116,10 @@ def _headings(names: list[str], table: str) -> dict[int, str]:
     for name in names:
         if folded(name) not in HEADINGS and (hint := suggestion(name, absent)):
             raise ValueError(f"{table} has the heading {name!r}.{hint}")
+    # The readers call a second "to" "to_2".
+    for heading, count in Counter(folded(name).removesuffix("_2") for name in names).items():
+        if heading in HEADINGS and count > 1:
+            raise ValueError(f"{table} has the heading {heading!r} twice. Remove one of them.")
     for heading in REQUIRED:
         if heading in absent:
             raise ValueError(

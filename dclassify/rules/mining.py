@@ -21,6 +21,7 @@ from dclassify.rules.ruleset import Conditions, RuleSet, measures_of
 AUTOMATIC_CLASS_SHARE = 0.01
 AUTOMATIC_ROWS = 4
 AUTOMATIC_LENGTH = 4
+PRUNING_PASSES = 10
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,27 @@ def mine(tally: Tally, coding: Coding, limits: Limits) -> Job[RuleSet]:
             counts = yield from count_premises(tally, conditions, level.premises)
             level = search.sift(level, counts)
     rules = search.rules(conditions, tally).ranked()
-    if limits.prune and len(rules):
-        rules = rules.take(np.flatnonzero((yield from count_decisions(tally, rules))))
+    if limits.prune:
+        rules = yield from _pruned(tally, rules, limits.min_confidence)
     return replace(rules, numbers=np.arange(1, len(rules) + 1))
+
+
+def _pruned(tally: Tally, rules: RuleSet, min_confidence: float) -> Job[RuleSet]:
+    """The rules that do well on the training rows that better-ranked rules leave to them.
+
+    A broad rule for a large class owes its confidence to rows that narrower rules have taken, and
+    hides the rules for small classes. Dropping it hands its rows on, so the count is repeated.
+    """
+    for passes_left in reversed(range(PRUNING_PASSES)):
+        if not len(rules):
+            break
+        wrong, right = (yield from count_decisions(tally, rules)).T
+        decided = wrong + right
+        fails = (decided > 0) & (right / np.maximum(decided, 1) < min_confidence)
+        if not passes_left or not fails.any():
+            return rules.take(np.flatnonzero(right))
+        rules = rules.take(np.flatnonzero(~fails))
+    return rules
 
 
 class _Search:

@@ -37,6 +37,8 @@ def rule_table(rules: RuleSet, schema: Schema) -> pd.DataFrame:
 
 def parse_rules(lines: Sequence[Line], schema: Schema) -> RuleSet:
     """The rules, with NaN for each measure that the table leaves empty."""
+    if not lines:
+        raise ValueError("The rule table has no rules. Add some, or mine them with rules=None.")
     reader = _Reader(schema)
     read = []
     for number, own in _by_rule(lines).items():
@@ -117,6 +119,8 @@ def _measures(lines: Sequence[Line]) -> list[float]:
         if value < 0 or (is_share and value > 1):
             allowed = "between 0 and 1" if is_share else "0 or more"
             raise line.error(f"{measure!r} must be {allowed}, not {line.texts[measure]}.")
+        if math.isinf(value) and measure != "conviction":
+            raise line.error(f"{measure!r} must be finite, not {line.texts[measure]}.")
         values.append(value)
     return values
 

@@ -66,12 +66,19 @@ def test_counts_of_intervals_and_times_are_exact(messy):
 
 def test_pruning_keeps_every_right_answer_with_the_same_rule():
     X, y = sample()
-    limits = {"min_support": 0.01, "max_length": 4}
+    limits = {"min_support": 0.01, "max_length": 4, "min_confidence": 0}
     models = [dc.RuleClassifier(prune=prune, **limits).fit(X, y) for prune in (False, True)]
     full, pruned = (model.predict_table(X) for model in models)
     right = (full.predicted == y) & full.rule.notna()
     assert full.premise[right].tolist() == pruned.premise[right].tolist()
     assert models[1].rules_.rule.nunique() == full.rule[right].nunique()
+
+
+def test_pruning_uncovers_a_rule_that_a_broad_one_hides():
+    X = pd.DataFrame([("p", "u")] * 60 + [("p", "v")] * 10 + [("q", "w")] * 5, columns=["a", "b"])
+    y = ["usual"] * 64 + ["rare"] * 11
+    assert dc.RuleClassifier(prune=False).fit(X, y).predict(X[60:61]) == "usual"
+    assert dc.RuleClassifier(prune=True).fit(X, y).predict(X[60:61]) == "rare"
 
 
 def test_mining_that_would_explode_stops_with_advice():
@@ -126,3 +133,16 @@ def test_mean_weighs_confidences_by_support():
     result = model.predict_table(QUERIES)
     assert result.rule.tolist() == [3, 1, 4, pd.NA]
     np.testing.assert_allclose(result.confidence_yes[:3], [0.675, 0.675, 0.6])
+
+
+def test_supports_equal_mlxtends():
+    patterns = pytest.importorskip("mlxtend.frequent_patterns")
+    X, y = sample()
+    items = pd.get_dummies(X, prefix_sep="=").join(pd.get_dummies(y))
+    expected = {}
+    for support, found in patterns.fpgrowth(items, 0.021, use_colnames=True).to_numpy():
+        *premise, last = sorted(found)
+        if premise and last in "xyz":
+            expected[" ".join(premise), last] = support
+    model = dc.RuleClassifier(min_support=0.021, min_confidence=0, max_length=None).fit(X, y)
+    assert {rule: each[1] for rule, each in mined(model).items()} == pytest.approx(expected)

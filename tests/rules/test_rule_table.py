@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import dclassify as dc
@@ -29,6 +29,7 @@ def test_round_trip(tmp_path_factory, suffix, names, levels, labels, numbers):
     X["the day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 9, 90), "us")
     y = pd.Series(labels * 45)
     model = dc.RuleClassifier(min_support=0.02, discretizer="equal_count", n_bins=3).fit(X, y)
+    assume(len(model.rules_))
     path = tmp_path_factory.mktemp("rules") / f"rules.{suffix}"
     model.write_rules(path)
     again = dc.RuleClassifier(path).fit(X, y)
@@ -89,6 +90,10 @@ HEADER = "rule,column,level,from,to,conclusion,confidence\n"
         (HEADER + "1,size,,1,,top,1\n1,colour,red,,,low,1\n", "line 3.*'low' here and 'top'"),
         (HEADER + "1,size,,1,,top,1\n2,siz", "line 3"),
         (HEADER + "1,size,,1,,top,1\n2", "line 3"),
+        (HEADER, "no rules"),
+        ("rule,column,to,To,conclusion\n1,size,1,2,top\n", "'to' twice"),
+        ("rule,column,to,to,conclusion\n1,size,1,2,top\n", "'to' twice"),
+        ("rule,column,to,conclusion,rule_count\n1,size,1,top,inf\n", "must be finite"),
     ],
 )
 def test_a_damaged_table_names_its_fault(messy, tmp_path, content, message):
@@ -110,3 +115,37 @@ def test_a_misspelt_level_gets_a_warning(messy, tmp_path):
     with pytest.warns(UserWarning, match="line 2.*mean 'red'"):
         model = dc.RuleClassifier(tmp_path / "rules.csv").fit(messy, "target")
     assert model.rules_.rule.tolist() == [2]
+
+
+SOUND = (HEADER + "1,colour,red,,,top,0.9\n1,size,,0.5,,top,0.9\n2,size,,-1,0,low,0.75\n").encode()
+
+
+@pytest.mark.filterwarnings("ignore:.*match no row", "ignore:.*was left out")
+@settings(max_examples=100)
+@given(
+    start=st.integers(0, len(SOUND)),
+    length=st.integers(0, 12) | st.just(len(SOUND)),
+    junk=st.binary(max_size=3) | st.text(',;"\n-.9e', max_size=3).map(str.encode),
+)
+def test_any_damage_gives_sound_rules_or_names_the_table(tmp_path_factory, start, length, junk):
+    path = tmp_path_factory.mktemp("damaged") / "edited.csv"
+    path.write_bytes(SOUND[:start] + junk + SOUND[start + length :])
+    X = pd.DataFrame({"colour": ["red", "blue"] * 2, "size": [1.0, 1.0, -0.5, 3.0]})
+    message = None
+    try:
+        model = dc.RuleClassifier(path).fit(X, ["top", "low"] * 2)
+    except ValueError as error:
+        message = str(error)
+    if message is None:
+        assert model.rules_.confidence.between(0, 1).all()
+        np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    else:
+        assert "edited.csv" in message or "rule table" in message
+
+
+@pytest.mark.parametrize("name", ["rules.parquet", "rules.docx"])
+def test_a_refused_write_leaves_the_earlier_file(messy, tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(ValueError, match=r"\.xlsx"):
+        dc.RuleClassifier().fit(messy, "target").write_rules(tmp_path / name)
+    assert (tmp_path / name).read_text() == "earlier"
