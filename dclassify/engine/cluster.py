@@ -164,7 +164,7 @@ class _Batches:
             batch: list[Child] = []
             while self._waiting and (not batch or self._waiting[0].cost <= budget):
                 child = self._waiting.popleft()
-                budget -= child.cost
+                budget = budget - child.cost if child.batched else -1.0
                 self._cost_left -= child.cost
                 if not child.failures:
                     batch.append(child)

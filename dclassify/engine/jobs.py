@@ -47,11 +47,13 @@ def spawn(
     starts: Sequence[Callable[[], Job[T]]],
     costs: Sequence[float] | None = None,
     finished: Callable[[int, T], object] | None = None,
+    batched: bool = True,
 ) -> Job[list[T]]:
     """Run child jobs, the costliest first, and return their results in the order given.
 
     They run whole on threads or workers if there are enough of them and the table fits, and are
-    otherwise advanced here. `finished(index, result)` is called here, as each one ends.
+    otherwise advanced here. `finished(index, result)` is called here, as each one ends. Quick
+    children go to workers in batches, unless `batched` is False because their costs are unknown.
     """
     report = finished or (lambda index, result: None)
     room = capacity()
@@ -59,7 +61,7 @@ def spawn(
     if not room.partitioned and (room.prefers_whole or len(starts) >= room.slots):
         failures: list[Failure] = []
         children = [
-            Child(start, cost[index], partial(report, index), failures)
+            Child(start, cost[index], partial(report, index), failures, batched)
             for index, start in enumerate(starts)
         ]
         return (yield from _ask(list(children))) if children else []

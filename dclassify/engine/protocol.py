@@ -44,6 +44,7 @@ class Child:
     cost: float
     finished: Callable[[Any], None]
     failures: list["Failure"]  # shared by siblings, which are not started once one has failed
+    batched: bool  # it may share a task with others
 
 
 Request = Pass | Gather | Child
