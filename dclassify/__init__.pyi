@@ -7,6 +7,9 @@ from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier
 from .ensemble.bagging import BaggingRegressor as BaggingRegressor
 from .ensemble.boosting import BoostingClassifier as BoostingClassifier
+from .ensemble.integration import IntegrationClassifier as IntegrationClassifier
+from .ensemble.integration import IntegrationRegressor as IntegrationRegressor
+from .ensemble.integration import SolverError as SolverError
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
