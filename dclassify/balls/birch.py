@@ -1,0 +1,101 @@
+"""The Birch estimator: a table of any size, as a bounded number of balls."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from dclassify.balls.compression import (
+    Compression,
+    as_balls,
+    join_classes,
+    require_a_ball_per_class,
+    share_out,
+)
+from dclassify.balls.report import balls_table, describe_balls
+from dclassify.balls.tree import DISTANCES
+from dclassify.base import Learner, check_choice, check_integer, check_number
+from dclassify.base.predictor import apply
+from dclassify.data.block import Block
+from dclassify.data.encoding import SCALES, Encoder, find_encoder
+from dclassify.data.schema import Task
+from dclassify.data.table import Rows
+from dclassify.data.types import Floats, Integers
+from dclassify.engine import Job
+
+
+class Birch(Learner):
+    """Compresses rows into balls, each a count, a centre and a radius.
+
+    `fit(X)` clusters all the rows. `fit(X, y)` compresses each class apart.
+
+    Parameters
+    ----------
+    threshold : float
+        A row joins the nearest ball if the radius, after scaling, stays within this. It is raised
+        as far as `max_balls` requires, so 0 gives the finest balls that fit.
+    max_balls : int
+        The bound on the number of balls, and so on memory. Classes share it by the roots of their
+        sizes.
+    distance : {"euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase"}
+        What "nearest" means.
+    scale : {None, "minmax", "standard"}
+        How numeric columns are scaled first. Categories become 0/1 columns.
+
+    Attributes
+    ----------
+    balls_ : a DataFrame of each ball's class, count, weight, radius and centre, in original units.
+    threshold_ : the threshold that was reached, by the class that needed the largest.
+    """
+
+    _task: ClassVar[Task | None] = "classification"
+    _needs_target: ClassVar[bool] = False
+
+    balls_: pd.DataFrame
+    threshold_: float
+    encoder_: Encoder
+    centres_: Floats  # encoded
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.0,
+        max_balls: int = 10_000,
+        distance: str = "euclidean",
+        scale: str | None = None,
+    ) -> None:
+        self.threshold = threshold
+        self.max_balls = max_balls
+        self.distance = distance
+        self.scale = scale
+
+    def predict(self, X: Any) -> Any:
+        """For each row, the position in `balls_` of the nearest centre, after scaling."""
+        return apply(self, X, self._nearest)
+
+    def _check_parameters(self) -> None:
+        check_number("threshold", self.threshold, at_least=0)
+        check_integer("max_balls", self.max_balls, at_least=1)
+        check_choice("distance", self.distance, DISTANCES)
+        check_choice("scale", self.scale, SCALES)
+
+    def _learn(self, rows: Rows) -> Job[None]:
+        class_rows = (yield from rows.totals()).class_rows
+        require_a_ball_per_class(self.max_balls, class_rows)
+        self.encoder_ = yield from find_encoder(rows, self.scale)
+        quotas = share_out(self.max_balls, class_rows)
+        compression = Compression(rows, self.encoder_, quotas, self.distance, self.threshold)
+        summaries = yield from compression.run()
+        balls, classes = join_classes([summary.balls for summary in summaries])
+        self.balls_ = balls_table(balls, classes, self.encoder_, rows.schema)
+        self.threshold_ = max(float(summary.threshold) for summary in summaries)
+        self.centres_ = balls.centre.copy()
+
+    def _nearest(self, block: Block) -> Integers:
+        from scipy.spatial import KDTree
+
+        points = as_balls(self.encoder_, block.values, np.ones(len(block))).centre
+        return KDTree(self.centres_).query(points)[1]
+
+    def _describe(self) -> list[str]:
+        return [describe_balls(self.balls_), f"Threshold: {self.threshold_:.4g}"]

@@ -1,0 +1,189 @@
+"""From a table to the balls that a machine is trained on: compress, then refine near the margin.
+
+BIRCH divides each class into coarse cells. A round trains a machine, measures it on the rows, and
+cuts in two the cells whose hinge loss their centres tell worst, across the direction in which the
+loss grows. Cells near the margin are then a ball each, and those safely beyond it are compressed
+again, so that most of `max_balls` is spent where it decides the model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dclassify.balls.calibration import with_biases
+from dclassify.balls.compression import Compression, Summary, compress, join_classes, share_out
+from dclassify.balls.features import Balls
+from dclassify.balls.guide import ClassSample, Guide, Measures, sum_by
+from dclassify.balls.pairs import PairSolver, Solved, Training, margins_of
+from dclassify.balls.partition import Partition
+from dclassify.data.encoding import Encoder
+from dclassify.data.randomness import derive_seed
+from dclassify.data.table import Rows
+from dclassify.data.types import Floats, Integers
+from dclassify.engine import Job, once, progress, workspace
+from dclassify.svm.pairwise import OneVsOne, Pair
+
+GUIDE_ROWS_PER_BALL = 50
+_BIAS_ROWS = 100_000
+_CELLS_PER_BALL = 4
+_DOUBLINGS = 3  # the first cells are fewer than `max_balls` by this many halvings
+_NEAR = 1.25  # the mean margin below which a cell should be a ball of its own
+_FAR_SHARE = 0.1  # of `max_balls`, for the cells that are compressed again
+_DRAFT_TOL = 0.03
+
+
+class Trained(NamedTuple):
+    training: Training
+    solved: dict[Pair, Solved]
+    machines: OneVsOne
+
+
+@dataclass(frozen=True)
+class Refinement:
+    rows: Rows
+    encoder: Encoder
+    solver: PairSolver
+    max_balls: int
+    distance: str
+    n_rounds: int
+
+    def run(self) -> Job[Trained]:
+        class_rows = self.solver.class_rows
+        if class_rows.sum() <= self.max_balls:
+            summaries = yield from self._compression(class_rows).run()
+            return (yield from _train(self.solver, _unrefined(summaries)))
+        n_present = int(np.count_nonzero(class_rows))
+        n_rounds = self.n_rounds if n_present > 1 else 0
+        n_cells = max(self.max_balls >> min(n_rounds, _DOUBLINGS), 4 * n_present)
+        compression = self._compression(share_out(min(n_cells, self.max_balls), class_rows))
+        with progress(2 + n_rounds, "compress, refine, solve", "step") as bar, workspace() as space:
+            summaries = yield from once(compression.key, compression.run)
+            bar.update()
+            checker = Guide(self._sample("bias", _BIAS_ROWS), self.encoder, space)
+            training = _unrefined(summaries)
+            if n_rounds:
+                training = yield from self._refined(summaries, checker, bar.update)
+            measured = self.solver.radius_scale is None and training.balls.scatter.any()
+            trained = yield from _train(self.solver, training, checker if measured else None)
+            bar.update()
+            return trained
+
+    def _compression(self, quotas: Integers) -> Compression:
+        return Compression(self.rows, self.encoder, quotas, self.distance)
+
+    def _refined(
+        self, summaries: list[Summary], checker: Guide, round_done: Callable[[], object]
+    ) -> Job[Training]:
+        drafter = replace(self.solver, tol=max(self.solver.tol, _DRAFT_TOL), radius_scale=None)
+        partition = Partition.around([summary.balls for summary in summaries])
+        n_guiding = max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS)
+        guide = replace(checker, rows=self._sample("guide", n_guiding))
+        guide.space.append(partition)
+        training = _unrefined(summaries)
+        for number in range(1, self.n_rounds + 1):
+            machines = (yield from _train(drafter, training, checker)).machines
+            guide.space.append(machines)
+            partition = self._opened(partition, (yield from guide.measure(partition)), machines)
+            measures = yield from guide.measure(partition)
+            cells, margins = measures.cells, _mean(measures.margins, measures.cells)
+            if number == self.n_rounds and n_guiding < self.solver.class_rows.sum():
+                # The final balls hold every row. Their margins move as their centres do.
+                margins -= _at_centres(machines, partition.classes, cells)
+                cells = yield from replace(guide, rows=self.rows).pool(partition)
+                margins += _at_centres(machines, partition.classes, cells)
+            training = self._as_training(cells, partition.classes, margins, machines)
+            round_done()
+        return training
+
+    def _sample(self, purpose: str, size: int) -> Rows:
+        class_rows = self.solver.class_rows
+        rates = np.maximum(share_out(size, class_rows), 1) / np.maximum(class_rows, 1)
+        seed = derive_seed(0, purpose)
+        return self.rows.weighted(ClassSample(self.rows.weighting, seed, tuple(rates.tolist())))
+
+    def _opened(self, partition: Partition, measures: Measures, machines: OneVsOne) -> Partition:
+        cells = measures.cells
+        margins = _mean(measures.margins, cells)
+        of_mean = _hinge(margins)
+        of_centre = _hinge(_at_centres(machines, partition.classes, cells))
+        error = measures.loss + cells.weight * (np.abs(of_mean - of_centre) - of_mean).sum(axis=1)
+        divisible = np.flatnonzero((cells.scatter > 0) & (measures.loss > 0) & (error > 0))
+        n_near = np.count_nonzero(
+            (cells.count > 0) & (self._nearest(margins, partition.classes) < _NEAR)
+        )
+        room = max(self.max_balls - self._n_far_balls - n_near, self.max_balls - len(partition))
+        room = min(room, _CELLS_PER_BALL * self.max_balls - len(partition))
+        opened = divisible[np.argsort(-error[divisible], kind="stable")[: max(room, 0)]]
+        normals = measures.slope[opened]
+        return partition.cut(opened, normals, (normals * cells.centre[opened]).sum(axis=1))
+
+    @property
+    def _n_far_balls(self) -> int:
+        return max(int(_FAR_SHARE * self.max_balls), int(np.count_nonzero(self.solver.class_rows)))
+
+    def _nearest(self, margins: Floats, classes: Integers) -> Floats:
+        """Each cell's least margin against another class."""
+        rivals = (self.solver.class_rows > 0) & (np.arange(margins.shape[1]) != classes[:, None])
+        return margins.min(axis=1, where=rivals, initial=np.inf)
+
+    def _as_training(
+        self, cells: Balls, classes: Integers, margins: Floats, machines: OneVsOne
+    ) -> Training:
+        filled = cells.count > 0
+        cells, classes, margins = cells[filled], classes[filled], margins[filled]
+        _, first, group = np.unique(self._groups(cells, classes, margins), True, True)
+        balls = cells.pooled(group, len(first))
+        of_rows = _mean(sum_by(group, margins * cells.weight[:, None], len(first)), balls)
+        allowances = _at_centres(machines, classes[first], balls) - of_rows
+        allowances[balls.scatter == 0] = 0
+        n_cells = np.bincount(classes, minlength=margins.shape[1])
+        return Training(balls, classes[first], allowances, n_cells)
+
+    def _groups(self, cells: Balls, classes: Integers, margins: Floats) -> Integers:
+        """A number for each cell. Those furthest beyond the margin share one with neighbours."""
+        groups = np.arange(len(cells))
+        if len(cells) <= self.max_balls:
+            return groups
+        order = np.argsort(self._nearest(margins, classes), kind="stable")
+        far = order[self.max_balls - self._n_far_balls :]
+        n_far = np.bincount(classes[far], minlength=margins.shape[1])
+        members = [far[classes[far] == code] for code in range(len(n_far))]
+        coarse = Partition.around(
+            [
+                compress(cells[at], int(quota), 0.0, self.distance).balls
+                for at, quota in zip(members, share_out(self._n_far_balls, n_far), strict=True)
+            ]
+        )
+        for code, at in enumerate(members):
+            groups[at] = len(cells) + coarse.locate(code, cells[at])
+        return groups
+
+
+def _train(solver: PairSolver, training: Training, checker: Guide | None = None) -> Job[Trained]:
+    """With a wrong bias only one class's cells are cut, and the rounds swing to and fro."""
+    solved = yield from solver.solve(training)
+    machines = solver.assemble(solved)
+    if checker is not None:
+        machines = with_biases(machines, (yield from checker.score(machines)))
+    return Trained(training, solved, machines)
+
+
+def _unrefined(summaries: list[Summary]) -> Training:
+    balls, classes = join_classes([summary.balls for summary in summaries])
+    sizes = np.bincount(classes, minlength=len(summaries))
+    return Training(balls, classes, np.zeros((len(balls), len(sizes))), sizes)
+
+
+def _mean(sums: Floats, balls: Balls) -> Floats:
+    return sums / np.where(balls.count > 0, balls.weight, 1)[:, None]
+
+
+def _at_centres(machines: OneVsOne, classes: Integers, balls: Balls) -> Floats:
+    """The margins of the centres, and zeros for empty balls."""
+    return margins_of(machines, balls.centre, classes) * (balls.count > 0)[:, None]
+
+
+def _hinge(margins: Floats) -> Floats:
+    return np.maximum(1 - margins, 0)

@@ -1,0 +1,41 @@
+"""Balls as the table that users read, in the units of their own columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dclassify.balls.features import Balls
+from dclassify.data.encoding import Encoder
+from dclassify.data.schema import Schema
+from dclassify.data.types import Integers
+
+
+def balls_table(balls: Balls, classes: Integers, encoder: Encoder, schema: Schema) -> pd.DataFrame:
+    """A row per ball. A category has a column per level, with the level's share of the weight."""
+    columns: dict[str, Any] = {"class": schema.classes[classes]} if schema.n_classes else {}
+    columns["count"] = balls.count.astype(np.int64)
+    columns["weight"] = balls.weight
+    columns["radius"] = balls.raw_radius
+    sources = np.repeat(np.arange(schema.n_columns), np.diff(encoder.starts))
+    centres = (balls.centre * balls.units).T
+    for name, source, centre in zip(encoder.names(schema), sources, centres, strict=True):
+        while name in columns:
+            name += " (input)"
+        columns[name] = _decoded(centre, encoder, source, schema.columns[source].kind)
+    return pd.DataFrame(columns)
+
+
+def _decoded(centre: np.ndarray, encoder: Encoder, source: int, kind: str) -> Any:
+    if kind == "category":
+        return centre
+    numbers = centre + (encoder.shift if encoder.factor[source] else encoder.fill)[source]
+    return np.rint(numbers * 1e6).astype("datetime64[us]") if kind == "time" else numbers
+
+
+def describe_balls(table: pd.DataFrame) -> str:
+    counts = table["count"]
+    return (
+        f"Balls: {len(table):,} for {counts.sum():,} rows "
+        f"(median {counts.median():,.0f} rows, largest {counts.max():,})"
+    )
