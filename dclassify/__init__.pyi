@@ -1,3 +1,5 @@
+from .balls import Birch as Birch
+from .balls import SupportBallMachine as SupportBallMachine
 from .bayes import NaiveBayesClassifier as NaiveBayesClassifier
 from .data.folds import Folds as Folds
 from .data.readers import read_table as read_table
