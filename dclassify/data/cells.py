@@ -1,16 +1,24 @@
 """Reading one column's values as numbers, times or levels, whatever its dtype."""
 
+import datetime
+import decimal
+import numbers
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dclassify.data.schema import Column, Kind
+from dclassify.data.schema import Column, Kind, listing
 from dclassify.data.types import Floats
+from dclassify.engine import warn
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta"}
-_TIMES = {"datetime", "datetime64", "date"}
+# With fewer rows than this, a share of them proves nothing.
+FEW_ROWS = 50
+
+_DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_, *_DURATIONS)
+_TIMES = (datetime.date, np.datetime64, pd.Period)
 
 
 def kind_of(values: pd.Series) -> Kind | None:
@@ -26,8 +34,13 @@ def kind_of(values: pd.Series) -> Kind | None:
         return "number"
     if dtype.kind == "M":
         return "time"
-    found = types.infer_dtype(values.dropna() if types.is_object_dtype(dtype) else values)
-    return "number" if found in _NUMBERS else "time" if found in _TIMES else "category"
+    if types.infer_dtype(values) == "string":
+        return "category"
+    # Judged cell by cell, so that no cut of the column into parts can come to another answer.
+    found = set(map(type, values.dropna().tolist()))
+    if all(issubclass(each, _NUMBERS) for each in found):
+        return "number"
+    return "time" if all(issubclass(each, _TIMES) for each in found) else "category"
 
 
 def encode(values: pd.Series, column: Column) -> np.ndarray:
@@ -38,28 +51,48 @@ def encode(values: pd.Series, column: Column) -> np.ndarray:
         return as_numbers(values)
     codes, levels = as_levels(values)
     known = column.level_index.get_indexer(levels).astype(np.float32)
-    known[known < 0] = np.nan
+    if (unseen := known < 0).any() and column.levels != ("",):
+        present = codes[codes >= 0]
+        if len(present) >= FEW_ROWS and unseen[present].mean() > 0.9:
+            warn(
+                f"Nearly all values of column {column.name!r} are new to the model, and count as "
+                f"missing. In training it held {listing(column.levels, 3)}."
+            )
+    known[unseen] = np.nan
     return np.append(known, np.float32("nan"))[codes]
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         return values.to_numpy()
-    if values.dtype.kind == "m" or types.infer_dtype(values) == "timedelta":
+    if values.dtype.kind == "m":
         return pd.to_timedelta(values).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
     try:
         if values.dtype.kind == "M" and values.notna().any():
             raise TypeError("it holds dates")
         if not types.is_numeric_dtype(values.dtype):
             values = values.astype(object).where(values.notna(), np.nan)
+            if any(issubclass(each, _DURATIONS) for each in set(map(type, values))):
+                values = values.map(_duration_in_seconds)
         return values.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"Column {values.name!r} must hold numbers: {error}.") from None
+
+
+def _duration_in_seconds(value: Any) -> Any:
+    """A time of day counts from midnight."""
+    if isinstance(value, datetime.time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    return pd.Timedelta(value).total_seconds() if isinstance(value, _DURATIONS) else value
 
 
 def as_seconds(values: pd.Series) -> Floats:
     if types.is_numeric_dtype(values.dtype) and values.notna().any():
         raise ValueError(f"Column {values.name!r} must hold dates or times, not numbers.")
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.start_time
+    elif types.is_object_dtype(values.dtype):
+        values = values.map(lambda cell: cell.start_time if isinstance(cell, pd.Period) else cell)
     try:
         times = pd.to_datetime(values, utc=True, format="ISO8601")
     except (TypeError, ValueError):
@@ -72,10 +105,10 @@ def as_seconds(values: pd.Series) -> Floats:
 
 def as_levels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's place (-1 if missing) in a list of spellings, which may repeat."""
-    try:
-        codes, distinct = pd.factorize(values)
-    except TypeError:  # cells that cannot be hashed, such as lists
-        codes, distinct = pd.factorize(values.map(str, na_action="ignore"))
+    if values.dtype.kind == "O" and types.infer_dtype(values) not in ("string", "categorical"):
+        # Lists cannot be hashed, and True and 1 hash alike.
+        values = values.astype(object).map(spell, na_action="ignore")
+    codes, distinct = pd.factorize(values)
     return codes, [spell(value) for value in distinct.tolist()]
 
 

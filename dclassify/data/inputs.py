@@ -11,6 +11,7 @@ import scipy.sparse
 
 from dclassify.data.parts import Roles, make_part, names_of
 from dclassify.data.schema import MAX_COLUMNS, Schema, require_columns
+from dclassify.engine import warn
 
 PART_CELLS = 2**22
 
@@ -29,6 +30,8 @@ def as_table(data: Any, schema: Schema | None = None) -> Any:
         raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
     if hasattr(data, "to_pandas"):  # PyArrow, Polars
         data = data.to_pandas()
+    if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
+        data = pd.DataFrame(data)  # columns by name, or NumPy records
     if not is_lazy(data) and not isinstance(data, pd.DataFrame):
         data = as_array(data)
     if data.ndim != 2:
@@ -79,6 +82,11 @@ def split_input(table: Any, target: Any, sides: Mapping[str, Any]) -> list[Any]:
     apart = {name: _per_row(side, name) for name, side in sides.items() if name not in named_sides}
     if target is not None and not roles.target:
         apart["target"] = _per_row(target, "the target", max_ndim=2)
+        if isinstance(name := getattr(target, "name", None), str) and name in columns:
+            warn(
+                f"The target {name!r} is also among the features, which gives the answer away. "
+                f"Drop that column, or pass its name: fit(frame, {name!r})."
+            )
     if is_lazy(table):
         from dclassify.data.lazy import lazy_parts
 

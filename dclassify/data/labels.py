@@ -1,6 +1,6 @@
 """Turning a target's values into class codes or numbers."""
 
-import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -13,24 +13,26 @@ from dclassify.data.schema import MAX_CLASSES, Target, listing
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import warn
 
-# With fewer rows than this, having a class for nearly every row proves nothing.
-FEW_ROWS = 50
-
 
 def distinct_labels(target: pd.DataFrame) -> np.ndarray:
     if target.shape[1] != 1:
         raise ValueError(f"A classifier takes one target column, not {target.shape[1]}.")
     values = target.iloc[:, 0].dropna()
-    distinct = values.drop_duplicates()
+    try:
+        distinct = values.drop_duplicates()
+        set(distinct.iloc[:MAX_CLASSES])  # pandas lets lists through here, and fails later
+    except (NotImplementedError, TypeError):
+        raise ValueError(
+            f"Target {values.name!r} holds lists or the like. A row takes one label."
+        ) from None
     if isinstance(distinct.dtype, pd.CategoricalDtype):
         distinct = distinct.astype(distinct.dtype.categories.dtype)
-    refuse_too_many(len(distinct), str(values.name), distinct)
-    labels = distinct.infer_objects().to_numpy()
-    _refuse_fractions(labels, str(values.name))
+    labels = distinct.to_numpy()
+    _check_labels(labels, str(values.name))
     return labels
 
 
-def _refuse_fractions(labels: np.ndarray, name: str) -> None:
+def _check_labels(labels: np.ndarray, name: str) -> None:
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: target {name!r}.")
     if labels.dtype.kind == "f":
@@ -41,11 +43,7 @@ def _refuse_fractions(labels: np.ndarray, name: str) -> None:
                 f"Unknown label type: target {name!r} is continuous (it holds {fractions[0]}). "
                 "Use a regressor, or turn the numbers into classes."
             )
-
-
-def refuse_too_many(n_classes: int, name: str, labels: Any) -> None:
-    if n_classes > MAX_CLASSES:
-        _refuse_fractions(np.asarray(labels), name)
+    if len(labels) > MAX_CLASSES:
         raise ValueError(
             f"Target {name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
             "It looks like an identifier or a quantity: choose another column, or a regressor."
@@ -56,28 +54,35 @@ def find_classes(found: Iterable[np.ndarray], name: str) -> np.ndarray:
     """The sorted labels of all parts."""
     arrays = [labels for labels in found if len(labels)]
     distinct = pd.unique(np.concatenate(arrays))
-    refuse_too_many(len(distinct), name, distinct)
+    if distinct.dtype == object:
+        # pandas reads a long file in chunks, and may give 1 in one chunk and "1" in the next.
+        spelt = {cells.spell(label): label for label in distinct[::-1]}
+        ordered = np.fromiter((spelt[spelling] for spelling in sorted(spelt)), dtype=object)
+        distinct = pd.Series(ordered, dtype=object).infer_objects().to_numpy()
+    _check_labels(distinct, name)
     try:
         return np.sort(distinct)
-    except TypeError:  # labels of several types
-        return np.array(sorted(distinct, key=cells.spell), dtype=object)
+    except TypeError:  # labels of several types stay in the order of their spellings
+        return distinct
 
 
 def check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
-    if n_rows >= FEW_ROWS and len(classes) > 0.9 * n_rows:
+    """Refuse an identifier, and warn of labels that look alike. `n_rows` have a label."""
+    if n_rows >= cells.FEW_ROWS and len(classes) > 0.9 * n_rows:
         raise ValueError(
             f"Target {name!r} has {len(classes):,} classes in {n_rows:,} rows. It looks like an "
             "identifier or a quantity: choose another column, or a regressor."
         )
     alike = defaultdict(list)
     for label in classes.tolist():
-        alike[re.sub(r"\s+", "", cells.spell(label)).casefold()].append(label)
-    for labels in alike.values():
-        if labels[1:]:
-            warn(
-                f"The labels {listing(labels)} of {name!r} differ only by case or spacing, "
-                "and count as different classes."
-            )
+        spelling = unicodedata.normalize("NFKC", cells.spell(label))
+        alike["".join(spelling.split()).casefold()].append(label)
+    if groups := [labels for labels in alike.values() if labels[1:]]:
+        others = f" So do {len(groups) - 1:,} more sets of labels." if groups[1:] else ""
+        warn(
+            f"The labels {listing(groups[0])} of {name!r} differ only by case or spacing, "
+            f"and count as different classes.{others}"
+        )
 
 
 def class_codes(labels: Any, classes: np.ndarray) -> Codes:

@@ -4,19 +4,27 @@ What a part reports merges exactly, so the schema does not depend on how the row
 A part sends at most `MAX_LEVELS` levels per column, and no rows.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse, islice
 
 import numpy as np
 import pandas as pd
 
 from dclassify.data import cells, labels
 from dclassify.data.parts import Part, column_at, has_names, infinite_value, names_of
-from dclassify.data.schema import MAX_LEVELS, Column, Kind, Schema, Target, Task
+from dclassify.data.schema import MAX_LEVELS, Column, Kind, Schema, Target, Task, listing
 from dclassify.data.types import Floats
 from dclassify.engine import Engine, warn
+
+MANY_LEVELS = 10
+FEW_STRAYS = 3  # words such as "?" and "n/a", which make pandas read a whole column as text
+
+_NUMERAL = re.compile(r"\s*[+-]?(0|[1-9]\d*|(?=\.\d))(\.\d+)?([eE][+-]?\d+)?\s*")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?")
 
 
 @dataclass
@@ -27,9 +35,11 @@ class ColumnSurvey:
     high: float = -np.inf
     levels: Counter[str] | None = field(default_factory=Counter)  # None once there are too many
     itemsize: int = 1
+    declared: bool = False  # the caller gave it pandas' categorical dtype
 
     def absorb(self, other: "ColumnSurvey") -> None:
         self.kinds |= other.kinds
+        self.declared |= other.declared
         self.n_known += other.n_known
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.itemsize = max(self.itemsize, other.itemsize)
@@ -109,6 +119,7 @@ def _survey_column(values: pd.Series, weight: Floats | None, as_text: bool) -> C
         return _survey_numbers(numbers[:, None], [str(values.name)], kind)[0]
     codes, spellings = cells.as_levels(values)
     survey = ColumnSurvey({"category"}, int((codes >= 0).sum()), levels=None, itemsize=4)
+    survey.declared = isinstance(values.dtype, pd.CategoricalDtype)
     if len(spellings) <= MAX_LEVELS:
         # Weights count in whole 1/1024ths, so that the sums are exact in any order.
         units = None if weight is None else np.clip(np.round(weight * 1024), 1, 2**30)
@@ -156,7 +167,9 @@ def _column(name: str, survey: ColumnSurvey, n_rows: int) -> Column | None:
     if levels is None:
         warn(f"Column {name!r} is left out: it has more than {MAX_LEVELS:,} different values.")
         return None
-    if survey.n_known >= labels.FEW_ROWS and len(levels) > 0.9 * survey.n_known:
+    if not survey.declared:
+        _warn_of_values_as_text(name, levels)
+    if survey.n_known >= cells.FEW_ROWS and len(levels) > 0.9 * survey.n_known:
         warn(
             f"Column {name!r} is left out: nearly every row has its own value, like an identifier."
         )
@@ -164,6 +177,24 @@ def _column(name: str, survey: ColumnSurvey, n_rows: int) -> Column | None:
     if complete and len(levels) == 1:
         return None
     return Column(name, kind, tuple(sorted(levels, key=lambda level: (-levels[level], level))))
+
+
+def _warn_of_values_as_text(name: str, levels: Collection[str]) -> None:
+    """Digits alone may well be codes. Fractions, dates, or digits with a stray word rarely are."""
+    if len(levels) <= MANY_LEVELS:
+        return
+    for kind, pattern, remedy in (
+        ("numbers", _NUMERAL, "to_numeric"),
+        ("dates", _ISO_DATE, "to_datetime"),
+    ):
+        strays = sorted(islice(filterfalse(pattern.fullmatch, levels), FEW_STRAYS + 1))
+        may_be_codes = all(map(str.isdecimal, strays or levels))
+        if len(strays) <= FEW_STRAYS and not may_be_codes:
+            besides = f" (and {listing(strays)})" if strays else ""
+            warn(
+                f"Column {name!r} holds {kind} as text{besides}, so it counts as categories. If "
+                f"they are quantities, convert it with pandas.{remedy}(..., errors='coerce')."
+            )
 
 
 def _check_rows(parts: list[PartSurvey]) -> None:
@@ -187,7 +218,8 @@ def _target(parts: list[PartSurvey], task: Task | None, known: Schema | None) ->
         return Target(names)
     classes = labels.find_classes((part.labels for part in parts), names[0])
     if known is None or not known.n_classes:
-        labels.check_classes(classes, names[0], sum(part.n_offered for part in parts))
+        n_labelled = sum(part.n_offered - part.n_unlabelled for part in parts)
+        labels.check_classes(classes, names[0], n_labelled)
         return Target(names, classes)
     unseen = classes[labels.class_codes(classes, known.classes) < 0]
     if unseen.size and unseen.dtype.kind != known.classes.dtype.kind:
