@@ -1,8 +1,10 @@
 """The file format: a zip of `model.json` and `.npy` arrays, with no pickle."""
 
 import json
+import lzma
 import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -24,6 +26,8 @@ MAX_DESCRIPTION_BYTES = 2**29
 
 # What reading a broken zip, description or array can raise.
 _DAMAGE = (
+    lzma.LZMAError,
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
     ArithmeticError,
@@ -32,6 +36,7 @@ _DAMAGE = (
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
 )
@@ -76,10 +81,7 @@ def read_archive(
             raise ValueError(f"{path} is not a dclassify model file.")
         try:
             with zipfile.ZipFile(file) as archive:
-                description = _read_description(archive, path)
-                read_array = cache(partial(_read_array, archive))
-                reader = Reader(description["objects"], read_array, functions)
-                return reader.decode(description["root"])
+                return _decode(archive, _read_description(archive, path), functions, path)
         except (_Refusal, UnknownEstimator):
             raise
         except _DAMAGE as error:
@@ -88,12 +90,32 @@ def read_archive(
             ) from error
 
 
+def _decode(
+    archive: zipfile.ZipFile,
+    description: dict[str, Any],
+    functions: Mapping[str, Callable[..., Any]],
+    path: Address,
+) -> Any:
+    try:
+        reader = Reader(description["objects"], cache(partial(_read_array, archive)), functions)
+        return reader.decode(description["root"])
+    except (KeyError, TypeError) as error:  # an unknown record, field or parameter
+        if description["written_by"] == dclassify.__version__:
+            raise
+        raise _Refusal(
+            f"{path} was written by dclassify {description['written_by']}, and holds something "
+            f"that {dclassify.__version__} does not know ({error}). Upgrade dclassify."
+        ) from error
+
+
 def _read_description(archive: zipfile.ZipFile, path: Address) -> dict[str, Any]:
     if DESCRIPTION not in archive.namelist():
         raise _Refusal(f"{path} is not a dclassify model file.")
     unpacked = sum(entry.file_size for entry in archive.infolist())
-    _check_size(path, archive.getinfo(DESCRIPTION).file_size, unpacked)
-    description = json.loads(archive.read(DESCRIPTION))
+    size = archive.getinfo(DESCRIPTION).file_size
+    _check_size(path, size, unpacked)
+    with archive.open(DESCRIPTION) as file:
+        description = json.loads(file.read(size))  # with no size, zipfile unpacks all there is
     if not isinstance(description, dict) or description.get("format") != FORMAT:
         raise _Refusal(f"{path} is not a dclassify model file.")
     if description["version"] > FORMAT_VERSION:

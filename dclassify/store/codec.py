@@ -30,6 +30,8 @@ _RECORDS: dict[str, type] = {}
 _SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "timestamp": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "duration": (datetime.timedelta, pd.Timedelta),
     "decimal": (decimal.Decimal, decimal.Decimal),
     "float": (float, float),  # JSON has no NaN or infinity
 }
@@ -102,9 +104,17 @@ class Writer:
         return self._other(value, name)
 
     def _other(self, value: Any, name: str) -> Any:
+        if value is pd.NA or value is pd.NaT:
+            return None
         for tag, (kind, _) in _SPELT.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
+        if isinstance(value, bytes):
+            return {"bytes": value.hex()}
+        if isinstance(value, pd.Interval):
+            return {"interval": self.encode([value.left, value.right, value.closed])}
+        if isinstance(value, pd.Period):
+            return {"period": [value.ordinal, value.freqstr]}
         if isinstance(value, pd.DataFrame):
             columns = [self._column(column) for _, column in value.items()]
             return {"frame": [self._index(value.index), self._index(value.columns), columns]}
@@ -114,8 +124,6 @@ class Writer:
             return {"csr": self.encode([value.data, value.indices, value.indptr, value.shape])}
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        if value is pd.NA or value is pd.NaT:
-            return None
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # its state has moved on since it seeded the model
         if hasattr(value, "fit"):
@@ -205,6 +213,12 @@ class Reader:
                 return np.fromiter(self.decode(content[1]), dtype=object).reshape(content[0])
             case "tuple":
                 return tuple(self.decode(content))
+            case "bytes":
+                return bytes.fromhex(content)
+            case "interval":
+                return pd.Interval(*self.decode(content))
+            case "period":
+                return pd.Period(ordinal=content[0], freq=content[1])
             case "dict":
                 return dict(self.decode(content))
             case "frame":
@@ -248,5 +262,7 @@ class Reader:
 def _estimator_class(name: str) -> type[Learner]:
     found = find_estimator(name)
     if found is None:
-        raise UnknownEstimator(f"The file holds a {name}. Import the module that defines it first.")
+        raise UnknownEstimator(
+            f"The file holds a {name}. Import the module that defines it, or upgrade dclassify."
+        )
     return found
