@@ -1,0 +1,107 @@
+"""What the members say of rows that they were not trained on, block by block.
+
+The answers stay with their block, as a cache that is rebuilt from the models if it is lost.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dclassify.data.block import Block
+from dclassify.data.inputs import slices
+from dclassify.data.randomness import row_uniforms
+from dclassify.data.schema import Schema
+from dclassify.data.types import Floats
+from dclassify.data.weightings import Weighting
+from dclassify.engine import Workspace, parallel_map
+from dclassify.ensemble.integration import members
+
+BATCH_CELLS = 2**21
+
+
+class Outcomes(NamedTuple):
+    """For classes, `said` holds codes. For numbers it holds errors: prediction less target."""
+
+    said: np.ndarray  # rows x members
+    actual: np.ndarray
+    weights: Floats
+    draws: Floats  # a random number per row, to sample and split them by
+
+    @classmethod
+    def of(
+        cls, answers: list[np.ndarray], actual: np.ndarray, weights: Floats, draws: Floats
+    ) -> "Outcomes":
+        said = np.array(answers).T  # each member's answers stay contiguous
+        if actual.dtype.kind != "f":
+            return cls(said.astype(np.int16), actual, weights, draws)
+        said -= actual[:, None]
+        decided = ~np.isnan(said).any(axis=1)
+        outcomes = cls(said, actual, weights, draws)
+        return outcomes if decided.all() else outcomes.where(decided)
+
+    def where(self, rows: np.ndarray | slice) -> "Outcomes":
+        return Outcomes(*(each[rows] for each in self))
+
+    @property
+    def missed(self) -> np.ndarray:
+        return self.said != self.actual[:, None]
+
+
+class HeldOut(Protocol):
+    @property
+    def space(self) -> Workspace:
+        """The scope for caches."""
+
+    def outcomes(self, block: Block) -> Outcomes: ...
+
+
+@dataclass(frozen=True)
+class FromModels:
+    """Item `i` of `space` lists the members that are judged on the rows of `tests[i]`."""
+
+    space: Workspace
+    tests: tuple[Weighting, ...]
+    schema: Schema
+    seed: int
+
+    def outcomes(self, block: Block) -> Outcomes:
+        return block.cached("outcomes", partial(self._predict, block), self.space)
+
+    def doubts(self, block: Block) -> Iterator[tuple[Floats, Floats]]:
+        """Batches of 1 less each member's probability of the true class, and the rows' weights."""
+        for models, rows, weights in self._batches(block):
+            some, truth = block.take(rows), (np.arange(len(rows)), block.target[rows])
+            chances = [members.probabilities(model, self.schema, some)[truth] for model in models]
+            yield 1 - np.column_stack(chances), weights
+
+    def _predict(self, block: Block) -> Outcomes:
+        draws = row_uniforms(self.seed, block.start, len(block))
+        none = block.target[:0]
+        pieces = [Outcomes.of([none] * len(self.space[0]), none, draws[:0], draws[:0])]
+        for models, rows, weights in self._batches(block):
+            ask = partial(members.answer, schema=self.schema, block=block.take(rows))
+            answers = parallel_map(ask, models)
+            pieces.append(Outcomes.of(answers, block.target[rows], weights, draws[rows]))
+        return Outcomes(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def _batches(self, block: Block) -> Iterator[tuple[list[object], np.ndarray, Floats]]:
+        for models, test in zip(self.space.items, self.tests, strict=True):
+            weights = test.weights(block)
+            tested = np.flatnonzero(weights > 0)
+            for batch in slices(len(tested), BATCH_CELLS // max(1, self.schema.n_classes)):
+                if len(rows := tested[batch]):
+                    yield models, rows, weights[rows]
+
+
+@dataclass(frozen=True)
+class FromMemory:
+    """The one item of `space` is `Outcomes` that were found earlier. The blocks share them out."""
+
+    space: Workspace
+    n_blocks: int
+
+    def outcomes(self, block: Block) -> Outcomes:
+        return self.space[0].where(slice(block.index, None, self.n_blocks))

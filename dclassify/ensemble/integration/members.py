@@ -1,0 +1,138 @@
+"""The members of an integration: their seeds, and the reconciling of their schemas.
+
+Members that were fitted apart may know different columns, levels and classes. The integration reads
+a table once, by the union of their schemas, and translates each block for each member.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from dclassify.base import as_learner
+from dclassify.data.block import Block
+from dclassify.data.labels import class_codes, find_classes
+from dclassify.data.schema import Column, Schema, Target, require_columns
+from dclassify.data.types import Floats
+
+
+def with_seed(learner: Any, seed: int) -> Any:
+    """An unfitted copy, in which each `random_state` that was None is now `seed`."""
+    unset = (
+        name
+        for name, value in learner.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    )
+    return clone(learner).set_params(**dict.fromkeys(unset, seed % 2**32))
+
+
+def as_fitted(name: str, model: Any) -> Any:
+    """A fitted model behind our interface. Another library's is given its columns as numbers."""
+    learner = as_learner(model)
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        raise ValueError(f"cv='prefit' takes fitted members, but {name!r} is not fitted.") from None
+    if learner is not model:
+        named = hasattr(model, "feature_names_in_")
+        unnamed = (f"x{position}" for position in range(model.n_features_in_))
+        names = tuple(model.feature_names_in_ if named else unnamed)
+        columns = tuple(Column(each, "number") for each in names)
+        target = Target(("target",), getattr(model, "classes_", None))
+        learner._adopt(Schema(columns, names, named, target))
+        learner.estimator_, learner.encoder_ = model, _AsTrained(names if named else None)
+    return learner
+
+
+@dataclass(frozen=True)
+class _AsTrained:
+    names: tuple[str, ...] | None
+
+    def transform(self, values: Floats) -> Any:
+        return pd.DataFrame(values, columns=self.names) if self.names else values
+
+
+def united(schemas: Mapping[str, Schema]) -> Schema:
+    """A schema with the columns, levels and classes of all the members, which are given by name."""
+    (first_name, first), *_ = schemas.items()
+    columns: dict[str, Column] = {}
+    for member, schema in schemas.items():
+        if len(schema.target_names) != 1:
+            raise ValueError(f"Integration takes models of one target, and {member!r} is not one.")
+        if not (first.named and schema.named) and schema.inputs != first.inputs:
+            raise ValueError(
+                f"The columns of {first_name!r} and {member!r} cannot be matched. "
+                "Fit both on tables with column names, or both on arrays of one width."
+            )
+        for column in schema.columns:
+            known = columns.setdefault(column.name, column)
+            _check_kinds(known, column)
+            levels = tuple(dict.fromkeys(known.levels + column.levels))
+            columns[column.name] = replace(known, levels=levels)
+    inputs = tuple(dict.fromkeys(name for schema in schemas.values() for name in schema.inputs))
+    target = Target(first.target_names, _all_classes(schemas) if first.n_classes else None)
+    return Schema(tuple(columns[n] for n in inputs if n in columns), inputs, first.named, target)
+
+
+def _check_kinds(one: Column, other: Column) -> None:
+    if one.kind != other.kind:
+        raise ValueError(
+            f"Column {one.name!r} is read both as a {one.kind} and as a {other.kind}. "
+            "Train the members with the same column types."
+        )
+
+
+def _all_classes(schemas: Mapping[str, Schema]) -> np.ndarray:
+    (first_name, first), *others = schemas.items()
+    classes = first.classes
+    for member, schema in others:
+        new = schema.classes[class_codes(schema.classes, classes) < 0]
+        if len(new) == schema.n_classes:
+            raise ValueError(
+                f"Members {first_name!r} and {member!r} have no class in common. "
+                "Integrate models that predict the same thing."
+            )
+        classes = find_classes([classes, new], first.target_names[0])
+    return classes
+
+
+def answer(member: Any, schema: Schema, block: Block) -> np.ndarray:
+    """The member's class codes or values for a block, both in the terms of `schema`."""
+    own = _translated(block, schema, member.schema_)
+    if not schema.n_classes:
+        return member._predict(own)
+    return np.append(_class_places(member, schema), -1)[member._labels(own)]
+
+
+def probabilities(member: Any, schema: Schema, block: Block) -> Floats:
+    shares = np.zeros((len(block), schema.n_classes))
+    own = _translated(block, schema, member.schema_)
+    shares[:, _class_places(member, schema)] = member._probabilities(own)
+    return np.nan_to_num(shares, copy=False)  # an undecided row gives no class a chance
+
+
+def _class_places(member: Any, schema: Schema) -> np.ndarray:
+    if np.array_equal(member.classes_, schema.classes):
+        return np.arange(schema.n_classes)
+    return class_codes(member.classes_, schema.classes)
+
+
+def _translated(block: Block, source: Schema, wanted: Schema) -> Block:
+    if source.columns == wanted.columns:
+        return block
+    require_columns(wanted.names, source.names)
+    position_of = {name: position for position, name in enumerate(source.names)}
+    values = block.values.take([position_of[name] for name in wanted.names], axis=1)
+    for place, column in enumerate(wanted.columns):
+        given = source.columns[position_of[column.name]]
+        _check_kinds(given, column)
+        if given.levels != column.levels:
+            codes = np.append(column.level_index.get_indexer(given.level_index), -1)
+            found = codes[np.nan_to_num(values[:, place], nan=-1).astype(np.intp)]
+            values[:, place] = np.where(found < 0, np.nan, found)
+    return Block.of(values)

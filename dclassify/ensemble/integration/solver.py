@@ -1,0 +1,135 @@
+"""Solving the integration program on a table of any size.
+
+Equal rows of errors merge into one with their summed weight. If few rows remain, they make the
+exact program. Otherwise the rows stay where they are, and cutting planes (Kelley, 1960) stand for
+them: each pass measures the loss and its slope at a few points, which bounds the optimum from
+above, and the program over all planes so far bounds it from below. The points lie between the best
+one so far and the program's own answer (in-out separation; Ben-Ameur and Neto, 2007), because that
+answer alone jumps from corner to corner and needs several times the passes.
+
+A pass sends back a few numbers per member. Each block keeps its merged errors.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dclassify.data.block import Block
+from dclassify.data.types import Floats, Mask
+from dclassify.engine import Job, progress, summarise, together
+from dclassify.ensemble.integration.program import Loss, PlaneProgram, RowProgram, SolverError
+
+MAX_EXACT_ROWS = 1_000
+MAX_PASSES = 1_000
+STEPS = np.array([0.03, 0.1, 0.3, 1.0])  # from the best point towards the program's answer
+
+ErrorRows = tuple[np.ndarray, Floats]  # errors (rows x members), and each row's weight
+Errors = Callable[[Block], ErrorRows]
+
+
+class Solution(NamedTuple):
+    """`objective` is reached by these weights, and is within `gap` of the least possible.
+
+    The gap is a share of the objective in regression. A margin is already on a scale of 1.
+    """
+
+    weights: Floats
+    objective: float
+    gap: float = 0.0
+
+
+def merge_misses(missed: Mask, weights: Floats) -> ErrorRows:
+    """The distinct rows as errors of -1 (right) and +1 (wrong), with their summed weights."""
+    n_members = missed.shape[1]
+    if n_members <= 64:  # as integers, rows sort many times faster
+        keys = missed @ (np.uint64(1) << np.arange(n_members, dtype=np.uint64))
+    else:
+        packed = np.ascontiguousarray(np.packbits(missed, axis=1))
+        keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    errors = np.where(missed[first], np.int8(1), np.int8(-1))
+    return errors, np.bincount(inverse, weights).astype(np.float64, copy=False)
+
+
+def solve(errors: Errors, losses: Sequence[Loss], tolerance: float) -> Job[list[Solution]]:
+    """The optimum of each loss on the same rows. All the losses are of one task."""
+    merge = partial(_join_few, losses[0].has_margin)
+    few = yield from summarise(partial(_few_rows, errors), merge)
+    if few is None:
+        return (yield from together(_solve_by_planes(errors, loss, tolerance) for loss in losses))
+    return [_solve_exactly(loss, few[0], few[1] / few[1].sum()) for loss in losses]
+
+
+def _few_rows(errors: Errors, block: Block) -> ErrorRows | None:
+    return _if_few(errors(block))
+
+
+def _join_few(
+    are_misses: bool, left: ErrorRows | None, right: ErrorRows | None
+) -> ErrorRows | None:
+    if left is None or right is None:
+        return None
+    errors, weights = np.concatenate([left[0], right[0]]), np.concatenate([left[1], right[1]])
+    return _if_few(merge_misses(errors > 0, weights) if are_misses else (errors, weights))
+
+
+def _if_few(rows: ErrorRows) -> ErrorRows | None:
+    return rows if len(rows[1]) <= MAX_EXACT_ROWS else None
+
+
+def _solve_exactly(loss: Loss, errors: np.ndarray, shares: Floats) -> Solution:
+    if perfect := _perfect_member(loss, loss.of_each_member(errors, shares)):
+        return perfect
+    point, objective = RowProgram(loss, errors, shares).solve()
+    return Solution(point[:-1], objective)
+
+
+def _perfect_member(loss: Loss, costs: Floats) -> Solution | None:
+    if costs.min() > 0:
+        return None
+    return Solution(np.eye(len(costs))[costs.argmin()], -1.0 if loss.has_margin else 0.0)
+
+
+def _solve_by_planes(errors: Errors, loss: Loss, tolerance: float) -> Job[Solution]:
+    sums = yield from summarise(partial(_member_costs, errors, loss), operator.add)
+    costs, total_weight = sums[:-1] / sums[-1], sums[-1]
+    if perfect := _perfect_member(loss, costs):
+        return perfect
+    program = PlaneProgram(loss, costs)
+    points = np.eye(len(costs), len(costs) + 1)
+    best, upper = points[0], np.inf
+    with progress(None, "cutting planes", "pass") as bar:
+        for _ in range(MAX_PASSES):
+            visit = partial(_slopes, errors, loss, points)
+            slopes = (yield from summarise(visit, operator.add)) / total_weight
+            objectives = (slopes * points).sum(axis=1) - points[:, -1]
+            if objectives.min() < upper:
+                best, upper = points[objectives.argmin()], float(objectives.min())
+            program.add(slopes)
+            answer, lower = program.solve()
+            # Errors that all but cancel leave no objective to take a share of.
+            scale = 1.0 if loss.has_margin else max(upper, 0.01 * program.unit)
+            gap = max(0.0, upper - lower) / scale
+            if gap <= tolerance:
+                return Solution(best[:-1], upper, gap)
+            points = best + STEPS[:, None] * (answer - best)
+            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            bar.update()
+    raise SolverError(
+        f"After {MAX_PASSES:,} passes the weights are still {gap:.1e} from the optimum, "
+        f"and tol is {tolerance:g}. Raise tol, or integrate fewer members."
+    )
+
+
+def _member_costs(errors: Errors, loss: Loss, block: Block) -> Floats:
+    """Each member's cost, and then the rows' weight."""
+    rows, weights = errors(block)
+    return np.append(loss.of_each_member(rows, weights), weights.sum())
+
+
+def _slopes(errors: Errors, loss: Loss, points: Floats, block: Block) -> Floats:
+    rows, weights = errors(block)
+    return loss.slopes(rows.astype(np.float64, copy=False), weights, points)
