@@ -53,7 +53,8 @@ class Network:
         arrays = (self.parents, self.sizes, _table_starts(self.parents, self.sizes), self.tables)
         with np.errstate(divide="ignore"):  # a class without rows has a prior of 0
             log_prior, log_tables = np.log(self.prior), np.log(self.tables)
-        scores = log_likelihoods(codes, order, *map(np.array, arrays), log_tables)
+        parents, sizes, starts, tables = map(np.array, arrays)
+        scores = log_likelihoods(codes, order, parents, sizes, starts, tables, log_tables)
         return softmax(scores + log_prior, axis=1)
 
 

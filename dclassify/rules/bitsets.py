@@ -46,7 +46,7 @@ def mark_rows(
                 for bit in range(WORD):
                     row = rows[word, bit]
                     cells[bit] = np.nan if row == NO_ROW else values[row, column]
-            low, high, met = lows[condition], highs[condition], 0
+            low, high, met = lows[condition], highs[condition], np.int64(0)
             for bit in range(WORD):
                 met |= np.int64((cells[bit] > low) & (cells[bit] <= high)) << bit
             bits[word, condition] = met

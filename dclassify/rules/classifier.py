@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from dclassify.rules.counting import count_premises
 from dclassify.rules.mining import Limits, mine
 from dclassify.rules.ruleset import MEASURES, RuleSet, measures_of
 
-RuleTable = str | PathLike[str] | pd.DataFrame
+RuleTable: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 UNDECIDED = -1
 RULES_DESCRIBED = 20
@@ -53,6 +53,9 @@ class RuleClassifier(Classifier):
     """
 
     model_name = "rules"
+
+    rule_set_: RuleSet
+    class_prior_: Floats
 
     def __init__(
         self,

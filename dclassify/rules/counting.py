@@ -43,13 +43,16 @@ def _add_premises(
     counts: Integers,
 ) -> None:
     words = _words_by_class(block.target, weights)
-    candidates = [np.require(each, requirements="W") for each in (stems, stem_starts, endings)]
+    stems, starts, endings = (
+        np.require(a, requirements="W") for a in (stems, stem_starts, endings)
+    )
     for start in range(0, len(words), WORDS_AT_ONCE):
         stop_if_cancelled()
         rows = words[start : start + WORDS_AT_ONCE]
         row_weights = np.maximum.accumulate(np.where(rows == NO_ROW, 0, weights[rows]), axis=1)
         bits = conditions.mark(block.values, rows)
-        count_extensions(bits, block.target[rows[:, 0]], row_weights, *candidates, counts)
+        classes = block.target[rows[:, 0]]
+        count_extensions(bits, classes, row_weights, stems, starts, endings, counts)
 
 
 def _words_by_class(classes: Codes, weights: Integers) -> Integers:

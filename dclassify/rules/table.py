@@ -42,10 +42,10 @@ def parse_rules(lines: Sequence[Line], schema: Schema) -> RuleSet:
     reader = _Reader(schema)
     read = []
     for number, own in _by_rule(lines).items():
-        premise = [reader.condition(line) for line in own]
+        found = [reader.condition(line) for line in own]
         rest = (reader.conclusion(_only_line(own, "conclusion")), _measures(own), number)
-        if None not in premise:
-            read.append(([each for each in premise if each], *rest))
+        if None not in found:
+            read.append(([each for each in found if each], *rest))
     if reader.unknown:
         warn(f"{reader.unknown[0]} Rules with such levels match no row, and are left out.")
     distinct = sorted({condition for premise, *_ in read for condition in premise})

@@ -111,7 +111,7 @@ def test_a_heavy_value_takes_one_interval_of_equal_count():
 )
 def test_intervals(discretizer, n_bins, labels):
     X = pd.DataFrame({"x": [*range(39), 100]})
-    model = dc.NaiveBayesClassifier(discretizer=discretizer, n_bins=n_bins).fit(X, X.x < 12)
+    model = dc.NaiveBayesClassifier(discretizer=discretizer, n_bins=n_bins).fit(X, X.index < 12)
     assert model.probability_table("x").index.tolist() == labels
 
 

@@ -28,7 +28,7 @@ def test_whole_weights_equal_repeated_rows(messy):
 
 def test_a_rare_class_gets_rules_by_default():
     X = pd.DataFrame({"x": ["usual"] * 1995 + ["odd"] * 5})
-    model = dc.RuleClassifier().fit(X, X.x == "odd")
+    model = dc.RuleClassifier().fit(X, [0] * 1995 + [1] * 5)
     assert model.predict(X).sum() == 5
 
 
