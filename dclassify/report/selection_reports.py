@@ -42,8 +42,13 @@ def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
     )
 
 
-def sweep_report(results: pd.DataFrame, measure: str = "score") -> Report:
-    """From a frame with a row per candidate, best first: "candidate", "score", "std" and more."""
+def sweep_report(
+    results: pd.DataFrame, measure: str = "score", members: pd.DataFrame | None = None
+) -> Report:
+    """From a frame with a row per candidate, best first: "candidate", "score", "std" and more.
+
+    `members` is the table of an integration of the best.
+    """
     table = results.reset_index(drop=results.index.name is None)
     errors = table["error"] if "error" in table else pd.Series(None, table.index, dtype=object)
     failed = errors.fillna("") != ""
@@ -56,18 +61,24 @@ def sweep_report(results: pd.DataFrame, measure: str = "score") -> Report:
         scores = {title_of(measure): best["score"], "Standard deviation": best["std"]}
         headlines = {name: figure(value) for name, value in scores.items()} | headlines
         sections += _leaderboard(scored, measure)
+    sheets = {"Leaderboard": table}
+    if members is not None:
+        sheets["Integration"] = members.reset_index()
+        about = "The weights of the best candidates, and their errors on held-out rows."
+        sections.append(Section("Integration", about, [_grid(sheets["Integration"])]))
     if failed.any():
         failures = _grid(table.loc[failed, ["candidate", "error"]])
         sections.append(Section("Failures", "These candidates could not be fitted.", [failures]))
     notes = ["The best of many scores tends to flatter. Judge the winner on rows kept apart."]
     title = f"Sweep of {len(table):,} candidates"
-    return Report(title, subject, headlines, notes, sections, {"Leaderboard": table})
+    return Report(title, subject, headlines, notes, sections, sheets)
 
 
 def _leaderboard(scored: pd.DataFrame, measure: str) -> list[Section]:
     height = 0.8 + 0.28 * min(len(scored), BEST_DRAWN)
     picture = Pictures([partial(plot_sweep, scored, measure, BEST_DRAWN)], (11, height))
-    columns = scored.drop(columns=fold_columns(scored)).dropna(axis=1, how="all")
+    details = [*fold_columns(scored), *scored.filter(regex="^param_")]
+    columns = scored.drop(columns=details).dropna(axis=1, how="all")
     return [
         Section("Best candidates", _SPREAD, [picture]),
         Section("Leaderboard", f"The score is {title_of(measure)}.", [_grid(columns)]),

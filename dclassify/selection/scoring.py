@@ -32,6 +32,10 @@ class Scoring:
     def main(self) -> str:
         return next(iter(self.measures))
 
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
     def score(self, model: Any, rows: Rows) -> Job[dict[str, float]]:
         names = [each for each in self.measures.values() if isinstance(each, str)]
         ours = (yield from measure(model, rows, names)) if names else {}

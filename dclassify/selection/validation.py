@@ -57,10 +57,11 @@ def cross_validate(
     return pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold"))
 
 
-def as_predictor(model: Any) -> Any:
+def as_predictor(model: Any, check: bool = True) -> Any:
     """The model as one of our learners, with its parameters checked."""
     learner = as_learner(model)
-    learner._check_parameters()
+    if check:
+        learner._check_parameters()
     if not hasattr(learner, "_predict"):
         raise ValueError(f"{type(model).__name__} predicts no target, so it cannot be scored.")
     return learner

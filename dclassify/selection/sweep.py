@@ -1,0 +1,209 @@
+"""The sweep: several kinds of model with their grids, compared on shared folds."""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from dclassify.base import as_learner, check_choice, check_integer, check_number
+from dclassify.data.folds import as_folds
+from dclassify.data.inputs import as_table
+from dclassify.data.randomness import derive_seed
+from dclassify.data.schema import Task
+from dclassify.data.table import Rows, Table
+from dclassify.engine import Job, warn
+from dclassify.ensemble.integration import IntegrationClassifier, IntegrationRegressor
+from dclassify.selection import search
+from dclassify.selection.baseline import MajorityClass, MeanValue
+from dclassify.selection.candidates import Candidate, as_spaces, expand
+from dclassify.selection.leaderboard import leaderboard
+from dclassify.selection.scoring import Scoring
+from dclassify.selection.trials import Bench, Record
+from dclassify.selection.winner import Contest
+from dclassify.store import Checkpoint, open_checkpoint
+
+SEARCHES = ("grid", "random", "halving")
+DEFAULT_DRAWS = 20
+BASELINE = -1  # its number, which puts it before a candidate that only ties with it
+
+
+class Sweep(Contest):
+    """Cross-validate many candidates in parallel, rank them, and refit the best.
+
+    Parameters
+    ----------
+    candidates : a list of pairs: a model, and a grid or a list of grids. A grid is a dict that
+        gives each parameter a list of values or, unless `search` is "grid", a distribution
+    cv : a number of folds, or a `Folds`
+    scoring : one or more measures, as for `cross_validate`. The first one ranks
+    search : "grid" for every setting, "random" for `n_iter` of them, or "halving" to start on few
+        rows and give more to the better candidates
+    n_iter : how many settings are drawn; by default 20, or for halving every setting of the grids
+    factor : a round of halving keeps one candidate in this many, and multiplies the rows by it
+    refit : whether to fit the best candidate on all the rows
+    integrate : how many of the best to combine in `integration_`, or None
+    checkpoint : a folder that keeps finished fits, from which the same sweep resumes
+    random_state : seeds the folds, the draws, and the models that have no seed of their own
+
+    Attributes
+    ----------
+    results_ : the leaderboard, best first, with a baseline and the reasons of any failures
+    best_estimator_, best_params_, best_score_ : the best candidate, its setting and its mean score
+    measure_ : the name of the measure that ranks
+    integration_ : a fitted `IntegrationClassifier` or `IntegrationRegressor`, if asked for
+    """
+
+    def __init__(
+        self,
+        candidates: Any,
+        *,
+        cv: Any = 5,
+        scoring: Any = None,
+        search: str = "grid",
+        n_iter: int | None = None,
+        factor: float = 3,
+        refit: bool = True,
+        integrate: int | None = None,
+        checkpoint: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.candidates = candidates
+        self.cv = cv
+        self.scoring = scoring
+        self.search = search
+        self.n_iter = n_iter
+        self.factor = factor
+        self.refit = refit
+        self.integrate = integrate
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+
+    def plot(self, top: int = 20, ax: Any = None) -> Any:
+        """Plot the best candidates' scores, with their spread over the folds."""
+        from dclassify.report import plot_sweep
+
+        check_is_fitted(self)
+        return plot_sweep(self.results_, self.measure_, top, ax)
+
+    def report(self) -> Any:
+        """The leaderboard as a report, which a notebook displays."""
+        from dclassify.report import sweep_report
+
+        check_is_fitted(self)
+        members = self.integration_.members_ if hasattr(self, "integration_") else None
+        return sweep_report(self.results_, self.measure_, members)
+
+    def to_html(self, path: Any = None) -> str:
+        """The report as one self-contained page, which is also written to `path` if given."""
+        return self.report().to_html(path)
+
+    def to_excel(self, path: Any) -> None:
+        self.report().to_excel(path)
+
+    @property
+    def _task(self) -> Task | None:  # type: ignore[override]
+        return self._entrants()[0]._task
+
+    def _entrants(self) -> list[Any]:
+        return [as_learner(space.model) for space in as_spaces(self.candidates)]
+
+    def _scoring(self) -> Scoring:
+        return Scoring.of(self.scoring, self._task == "classification")
+
+    def _check_parameters(self) -> None:
+        if len({learner._task for learner in self._entrants()}) > 1:
+            raise ValueError("The candidates must be all classifiers or all regressors.")
+        as_folds(self.cv)
+        self._scoring()
+        check_choice("search", self.search, SEARCHES)
+        check_integer("n_iter", self.n_iter, at_least=1, also=[None])
+        check_number("factor", self.factor, at_least=1.5)
+        check_choice("refit", self.refit, [False, True])
+        check_integer("integrate", self.integrate, at_least=2, also=[None])
+        if self.search == "grid" and self._n_draws():
+            raise ValueError("n_iter and distributions are for search='random' or 'halving'.")
+
+    def _n_draws(self) -> int | None:
+        is_finite = all(space.is_finite for space in as_spaces(self.candidates))
+        return self.n_iter or (None if is_finite and self.search != "random" else DEFAULT_DRAWS)
+
+    def _candidates(self, seed: int) -> list[Candidate]:
+        return expand(as_spaces(self.candidates), self._n_draws(), seed)
+
+    def _sides(self) -> dict[str, Any]:
+        sides = as_folds(self.cv).sides()
+        for candidate in self._candidates(0):
+            with suppress(ValueError):  # a bad parameter fails its own candidate, later
+                sides = candidate.learner._sides() | sides
+        return sides
+
+    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
+        self._candidates(0)  # too many are refused before the table is read
+        data = as_table(data)
+        as_folds(self.cv).check_time(data)
+        return super()._open_table(data, target, sample_weight)
+
+    def _learn(self, rows: Rows) -> Job[None]:
+        if self.integrate and len(rows.schema.target_names) > 1:
+            raise ValueError("Integration takes one target column. Leave out integrate.")
+        checkpoint = yield from self._open_checkpoint(rows)
+        seed = checkpoint.seed
+        folds = yield from as_folds(self.cv).plan(rows, seed)
+        kept = search.rows_to_keep(rows, folds, seed) if self.integrate else None
+        bench = Bench(rows, folds, self._scoring(), kept, checkpoint, derive_seed(seed, "halving"))
+        finalists, records = self._candidates(seed), []
+        if self.search == "halving":
+            n_wanted = self.integrate or 1
+            finalists, records = yield from search.halve(bench, finalists, self.factor, n_wanted)
+        records += yield from bench.run([self._baseline(), *finalists], 1.0)
+        best = self._rank(records, bench)[: self.integrate or 1]
+        if self.refit or self.integrate:
+            models = yield from search.refit(bench, [record.candidate for _, record in best])
+            self.best_estimator_ = models[0]
+        if self.integrate:
+            pairs = [(f"rank_{rank}", record.candidate.learner) for rank, record in best]
+            kind = IntegrationClassifier if rows.schema.n_classes else IntegrationRegressor
+            model = kind(pairs, cv=self.cv, random_state=seed)
+            chosen = [record for _, record in best]
+            self.integration_ = yield from search.integrate(bench, model, chosen, models)
+
+    def _open_checkpoint(self, rows: Rows) -> Job[Checkpoint]:
+        job = self.get_params(deep=False) | {
+            "candidates": [space.fingerprint() for space in as_spaces(self.candidates)],
+            "checkpoint": None,
+            "refit": None,
+        }
+        return open_checkpoint(self.checkpoint, rows, job, self._seed())
+
+    def _baseline(self) -> Candidate:
+        learner = MajorityClass() if self._task == "classification" else MeanValue()
+        return Candidate(BASELINE, learner.label, {}, learner, BASELINE)
+
+    def _rank(self, records: list[Record], bench: Bench) -> list[tuple[int, Record]]:
+        """Set the results, and give the finalists that did not fail, best first, with ranks."""
+        table = leaderboard(records, bench.scoring, len(bench.folds))
+        by_number = {record.candidate.number: record for record in records}
+        real = table.drop(index=BASELINE)
+        failed = real.dropna(subset="error")
+        scored = real.index[real["error"].isna() & (real["row_share"] == 1)]
+        if len(failed):
+            label, reason = failed.iloc[0][["candidate", "error"]]
+            if not len(scored):
+                raise ValueError(f"No candidate could be scored. {label} failed with {reason}")
+            warn(f"{len(failed):,} of {len(real):,} candidates failed. {label}: {reason}")
+        if table.index[0] == BASELINE:
+            warn(f"No candidate beats the {table['candidate'].iloc[0]}.")
+        ranks = pd.RangeIndex(1, len(table) + 1, name="rank")
+        unused = [] if self.search == "halving" else ["row_share"]
+        self.results_ = table.drop(columns=unused).set_axis(ranks)
+        self.measure_ = bench.scoring.main
+        self.best_score_ = float(table.loc[scored[0], "score"])
+        self.best_params_ = by_number[scored[0]].candidate.setting
+        return [(table.index.get_loc(number) + 1, by_number[number]) for number in scored]
+
+    def _describe(self) -> list[str]:
+        leaders = self.results_.dropna(subset="score").head(10)
+        return [f"Best by {self.measure_}:"] + [
+            f"  {row.Index}. {row.score:.4f} {row.candidate}" for row in leaders.itertuples()
+        ]

@@ -1,0 +1,162 @@
+"""Trials: one candidate fitted and scored on one fold.
+
+A child job fits the largest ensemble of a family, and scores the smaller ones as its first members.
+It sends back scores, and no model. If the sweep is to integrate, it also sends its answers for the
+fold's test rows, or for a fixed sample of them in a large table.
+"""
+
+import operator
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dclassify.base import train
+from dclassify.data.block import Block
+from dclassify.data.folds import Fold
+from dclassify.data.randomness import derive_seed
+from dclassify.data.table import Rows
+from dclassify.data.weightings import Sample, Weighting
+from dclassify.engine import Job, progress, spawn, summarise
+from dclassify.selection.candidates import Candidate, families
+from dclassify.selection.scoring import Scoring, answers
+from dclassify.store import Checkpoint, storable
+
+
+@storable
+class Trial(NamedTuple):
+    scores: dict[str, float]
+    seconds: float = 0.0
+    said: np.ndarray | None = None
+    error: str | None = None
+
+
+@dataclass
+class Record:
+    """A candidate's trials, by fold, on the largest share of the rows that it has reached."""
+
+    candidate: Candidate
+    share: float
+    trials: dict[int, Trial] = field(default_factory=dict)
+
+    @property
+    def error(self) -> str | None:
+        return next((trial.error for _, trial in sorted(self.trials.items()) if trial.error), None)
+
+    def scores(self, measure: str, n_folds: int) -> list[float]:
+        absent = Trial({})
+        return [self.trials.get(at, absent).scores.get(measure, np.nan) for at in range(n_folds)]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What all the trials of a sweep have in common."""
+
+    rows: Rows
+    folds: list[Fold]
+    scoring: Scoring
+    kept: list[Weighting] | None  # per fold, the rows whose answers are kept
+    checkpoint: Checkpoint
+    sample_seed: int
+
+    def run(self, candidates: list[Candidate], share: float) -> Job[list[Record]]:
+        """Try the candidates on every fold, with `share` of its training rows."""
+        records = {each.number: Record(each, share) for each in candidates}
+        sound = [each for each in candidates if _is_sound(records[each.number])]
+        work = [(family, fold) for family in families(sound) for fold in range(len(self.folds))]
+        title = "sweep" if share == 1 else f"sweep on {share:.0%} of the rows"
+        stored = [each for each in work if _name(share, *each) in self.checkpoint]
+        wanted = [each for each in work if _name(share, *each) not in self.checkpoint]
+        with progress(len(work), title, "fit", len(stored)) as bar:
+            note = _Leader(self.scoring, len(self.folds), bar.set_postfix_str)
+
+            def enter(family: list[Candidate], fold: int, trials: list[Trial]) -> None:
+                for candidate, trial in zip(family, trials, strict=True):
+                    records[candidate.number].trials[fold] = trial
+                    note(records[candidate.number])
+
+            def finished(place: int, trials: list[Trial]) -> None:
+                if not any(trial.error for trial in trials):  # what failed is tried again
+                    self.checkpoint.save(_name(share, *wanted[place]), trials)
+                enter(*wanted[place], trials)
+                bar.update()
+
+            for each in stored:
+                enter(*each, self.checkpoint.load(_name(share, *each)))
+            starts = [self._start(family, fold, share) for family, fold in wanted]
+            yield from spawn(starts, finished=finished, batched=False)
+        return list(records.values())
+
+    def _start(self, family: list[Candidate], at: int, share: float) -> Callable[[], Job[Any]]:
+        fold = self.folds[at]
+        seen = fold.train if share == 1 else Sample(fold.train, self.sample_seed, 0, share)
+        kept = self.kept[at] if self.kept and share == 1 else None
+        learners = [candidate.learner for candidate in family]
+        training, testing = self.rows.weighted(seen), self.rows.weighted(fold.test)
+        return partial(_try_family, learners, training, testing, self.scoring, kept)
+
+
+@dataclass
+class _Leader:
+    """Shows the best candidate that has been through all the folds."""
+
+    scoring: Scoring
+    n_folds: int
+    show: Callable[..., None]
+    merit: float = -np.inf
+
+    def __call__(self, record: Record) -> None:
+        score = float(np.mean(record.scores(self.scoring.main, self.n_folds)))
+        if (merit := score * self.scoring.sign) > self.merit:
+            self.merit = merit
+            self.show(f"best {score:.4g}: {record.candidate.label}", refresh=False)
+
+
+def _name(share: float, family: list[Candidate], fold: int) -> str:
+    members = derive_seed(0, repr(share), *(candidate.number for candidate in family))
+    return f"trial-{members:016x}-fold-{fold + 1}"
+
+
+def _is_sound(record: Record) -> bool:
+    try:
+        record.candidate.learner._check_parameters()
+    except Exception as error:
+        record.trials[0] = _failure(error)
+    return not record.trials
+
+
+def _failure(error: Exception) -> Trial:
+    return Trial({}, error=" ".join(f"{type(error).__name__}: {error}".split()))
+
+
+def _try_family(
+    learners: list[Any], training: Rows, testing: Rows, scoring: Scoring, kept: Weighting | None
+) -> Job[list[Trial]]:
+    trials, largest = [], None
+    for learner in learners:
+        try:
+            if largest is None:
+                started = time.perf_counter()
+                model = largest = yield from train(learner, training)
+                seconds = whole = time.perf_counter() - started
+            else:
+                model = largest._prefix(learner.n_estimators)
+                seconds = whole * len(model.estimators_) / len(largest.estimators_)
+            scores = yield from scoring.score(model, testing)
+            said = None
+            if kept is not None:
+                said = np.concatenate(
+                    (yield from summarise(partial(_say, model, kept), operator.add))
+                )
+            trials.append(Trial(scores, seconds, said))
+        except Exception as error:
+            trials.append(_failure(error))
+    return trials
+
+
+def _say(model: Any, kept: Weighting, block: Block) -> list[np.ndarray]:
+    rows = kept.weights(block) > 0
+    return [answers(model, block.take(rows)) if rows.any() else block.target[:0]]
