@@ -21,6 +21,7 @@ from .networks import NeuralNetworkRegressor as NeuralNetworkRegressor
 from .networks import RBFNetworkClassifier as RBFNetworkClassifier
 from .networks import RBFNetworkRegressor as RBFNetworkRegressor
 from .rules import RuleClassifier as RuleClassifier
+from .selection import Sweep as Sweep
 from .selection import cross_val_predict as cross_val_predict
 from .selection import cross_validate as cross_validate
 from .store import load as load
