@@ -23,14 +23,17 @@ from dclassify.data.table import Rows, Table
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job
 from dclassify.trees.distances import Distance, check_distance
+from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
 from dclassify.trees.routing import UNDECIDED, UNMATCHED
 from dclassify.trees.settings import Settings, as_target_weights
 from dclassify.trees.training import Recipe, best_of_folds, grow_and_prune
 from dclassify.trees.tree import Tree
 
+DESCRIBED_NODES = 20
 
-class _DecisionTree(Predictor):
+
+class _DecisionTree(Exports, Predictor):
     _criteria: ClassVar[tuple[str, ...]]
 
     criterion: str
@@ -134,7 +137,9 @@ class _DecisionTree(Predictor):
         ranked = sorted(zip(-self.feature_importances_, self.schema_.inputs, strict=True))
         shares = ", ".join(f"{name} {-share:.1%}" for share, name in ranked[:10] if share)
         size = f"{len(self.tree_):,} nodes, {self.get_n_leaves():,} leaves"
-        return [f"Tree: {size}, depth {self.get_depth()}", f"Importance: {shares or 'no splits'}"]
+        lines = [f"Tree: {size}, depth {self.get_depth()}", f"Importance: {shares or 'no splits'}"]
+        depth = max(1, np.searchsorted(self.tree_.level_starts, DESCRIBED_NODES, "right") - 2)
+        return [*lines, *self.to_text(depth).splitlines()]
 
 
 class DecisionTreeClassifier(_DecisionTree, Classifier):

@@ -1,0 +1,56 @@
+"""The estimators' methods that export a fitted tree. Each imports its libraries when called."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from dclassify.base import Learner, check_integer
+from dclassify.data.files import Address
+from dclassify.trees.tree import Tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from dclassify.trees.export.wording import Wording
+
+
+class Exports(Learner):
+    tree_: Tree
+
+    def to_text(self, max_depth: int | None = None) -> str:
+        """An indented line per node: its number, condition, prediction and rows. `*` is a leaf."""
+        from dclassify.trees.export.listing import as_text
+
+        return as_text(self._wording(max_depth), max_depth)
+
+    def to_rules(self) -> pd.DataFrame:
+        """A row per leaf: the rule that leads there, its rows and its prediction."""
+        from dclassify.trees.export.listing import rule_table
+
+        return rule_table(self._wording())
+
+    def plot_tree(self, ax: "Axes | None" = None, max_depth: int | None = None) -> "Axes":
+        """Draw the tree with Matplotlib: by default, as many levels as have at most 64 leaves."""
+        from dclassify.trees.export.picture import draw_tree
+
+        return draw_tree(self._wording(max_depth), max_depth, ax)
+
+    def to_image(self, path: Address, max_depth: int | None = None) -> None:
+        """Write the picture of `plot_tree` to a .png, .svg or .pdf file."""
+        from dclassify.trees.export.picture import save_picture
+
+        save_picture(self._wording(max_depth), max_depth, path)
+
+    def to_excel(self, path: Address) -> None:
+        """Write a workbook: a sheet laid out as the tree, the rules and the parameters."""
+        from dclassify.trees.export.workbook import write_workbook
+
+        write_workbook(self._wording(), self.get_params(deep=False), path)
+
+    def _wording(self, max_depth: int | None = None) -> "Wording":
+        from dclassify.trees.export.wording import Wording
+
+        check_is_fitted(self)
+        check_integer("max_depth", max_depth, at_least=0, also=[None])
+        return Wording(self.tree_, self.schema_)
