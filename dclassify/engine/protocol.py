@@ -4,7 +4,8 @@ A job is a generator. It yields a list of requests and receives a list of replie
 of many jobs can be joined into one round. Learners use the functions in `jobs`, not these classes.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -58,13 +59,28 @@ class Failure:
     error: Exception
 
 
+@contextmanager
+def revealing_interrupts() -> Iterator[None]:
+    """Ctrl-C during a kernel that returns a tuple of arrays arrives wrapped in SystemErrors."""
+    try:
+        yield
+    except SystemError as error:
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
+
+
 def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
     """Call `function`, unless an argument has failed already."""
     for argument in arguments:
         if isinstance(argument, Failure):
             return argument
     try:
-        return function(*arguments)
+        with revealing_interrupts():
+            return function(*arguments)
     except Exception as error:
         return Failure(error)
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from dclassify.engine import settings
 from dclassify.engine.context import CANCELLED, stop_if_cancelled, using
+from dclassify.engine.protocol import revealing_interrupts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -70,7 +71,8 @@ def on_threads(count: int | None = None) -> Iterator[None]:
     if CREW.get(None) is not None:
         yield
         return
-    with Crew(count or settings.threads()).working(), using(CANCELLED, threading.Event()):
+    crew = Crew(count or settings.threads())
+    with crew.working(), using(CANCELLED, threading.Event()), revealing_interrupts():
         yield
 
 
@@ -115,7 +117,8 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 @contextmanager
 def _cancelling_on_interrupt() -> Iterator[None]:
     try:
-        yield
+        with revealing_interrupts():
+            yield
     except KeyboardInterrupt:
         CANCELLED.get().set()
         raise
