@@ -21,6 +21,7 @@ from dclassify.base import (
 )
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES, Encoder, Moments, encoder_from, find_moments
+from dclassify.data.inputs import slices
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
 from dclassify.data.types import Floats
@@ -170,12 +171,12 @@ class Network(Predictor):
 
     def _sums(self, block: Block) -> Floats:
         """What the output units receive, rows by outputs."""
-        # A value far outside the training range can overflow float32.
-        inputs = np.nan_to_num(self.encoder_.transform(block.values), copy=False)
-        size = max(64, _TILE_CELLS // self.output_weights_.shape[1])
-        tiles = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        hidden = self._hidden_layer()
-        sums = [hidden(tile) @ self.output_weights_.T for tile in tiles]
+        size = max(64, _TILE_CELLS // max(self.output_weights_.shape[1], self.encoder_.width))
+        hidden, sums = self._hidden_layer(), []
+        for tile in slices(len(block), size):
+            # A value far outside the training range can overflow float32.
+            inputs = np.nan_to_num(self.encoder_.transform(block.values[tile]), copy=False)
+            sums.append(hidden(inputs) @ self.output_weights_.T)
         return np.concatenate(sums) + self.output_biases_
 
     def _describe(self) -> list[str]:

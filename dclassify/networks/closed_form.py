@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.block import Block
+from dclassify.data.inputs import slices
 from dclassify.data.types import Floats
 from dclassify.engine import Job, stop_if_cancelled, summarise
 from dclassify.networks.backprop import Architecture
@@ -58,13 +59,12 @@ def least_squares(
 def _block_products(
     net: Architecture, hidden: Callable[[np.ndarray], Floats], source: Source, block: Block
 ) -> Floats:
-    inputs, target, weight = source.examples(block)
     products = np.zeros((net.n_hidden + 1 + net.n_outputs,) * 2)
-    for start in range(0, len(weight), _TILE_ROWS):
-        stop_if_cancelled()
-        tile = slice(start, start + _TILE_ROWS)
-        goals = target[tile] == np.arange(net.n_outputs) if net.classifies else target[tile]
-        columns = np.hstack([hidden(inputs[tile]), np.ones((len(goals), 1)), goals])
-        columns *= np.sqrt(weight[tile, None], dtype=np.float64)
-        products += columns.T @ columns
+    for inputs, target, weight in source.runs(block):
+        for tile in slices(len(weight), _TILE_ROWS):
+            stop_if_cancelled()
+            goals = target[tile] == np.arange(net.n_outputs) if net.classifies else target[tile]
+            columns = np.hstack([hidden(inputs[tile]), np.ones((len(goals), 1)), goals])
+            columns *= np.sqrt(weight[tile, None], dtype=np.float64)
+            products += columns.T @ columns
     return products

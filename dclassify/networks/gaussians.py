@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from dclassify.data.block import Block
 from dclassify.data.types import Floats
 from dclassify.engine import Job, summarise
-from dclassify.networks.clustering import Clustering, cluster, merge_clusterings, single_rows
+from dclassify.networks.clustering import Clustering, merge_clusterings, single_rows
 from dclassify.networks.objective import Source
 
 _NEAREST_CENTRES = 5
@@ -53,9 +53,11 @@ def gaussian_values(factors: Floats, inputs: np.ndarray) -> Floats:
 def _cluster_block(
     source: Source, by_class: bool, radius: float, limit: int, block: Block
 ) -> Clustering:
-    inputs, target, weight = source.examples(block)
-    classes = target[:, 0] if by_class else np.zeros(len(weight))
-    return cluster(single_rows(inputs, weight, classes), radius, limit)
+    found = Clustering(single_rows(np.empty((0, source.encoder.width)), *np.empty((2, 0))), radius)
+    for inputs, target, weight in source.runs(block):
+        classes = target[:, 0] if by_class else np.zeros(len(weight))
+        found = merge_clusterings(found, Clustering(single_rows(inputs, weight, classes), 0), limit)
+    return found
 
 
 def _squared_spacing(centres: Floats) -> Floats:

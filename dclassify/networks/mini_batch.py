@@ -4,7 +4,7 @@ Mini-batch steps follow one another, so they run in one place, on a sample of bo
 within that bound is its own sample, and takes one round. For a larger one the sample is drawn
 afresh a few times, and then the whole table corrects the result: a pass gives its exact gradient,
 and further steps use the sample only for how the gradient changes (SVRG, Johnson and Zhang, 2013).
-Those steps come to rest at the minimum of the whole table, not of a sample.
+Those steps head for the minimum of the whole table, not of a sample.
 
 Steps inside each block, averaged, would need no sample, but blocks of a sorted table pull apart.
 """
@@ -17,16 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.data.block import Block
-from dclassify.data.randomness import derive_seed, row_uniforms
+from dclassify.data.randomness import derive_seed
 from dclassify.data.types import Singles
-from dclassify.engine import Job, gather, stop_if_cancelled
+from dclassify.engine import Job, stop_if_cancelled, workspace
 from dclassify.networks.backprop import SQUARE_RATE, Examples, adam_steps, summed_loss
 from dclassify.networks.history import History
-from dclassify.networks.objective import Objective, Point, Source
+from dclassify.networks.objective import Objective, Point
+from dclassify.networks.sampling import Drawn, Samples, sample_rows
 
-MAX_SAMPLE_ROWS = 2**19
-MAX_SAMPLE_CELLS = 2**24
 MAX_SAMPLES = 6
 CORRECTIONS = 2
 
@@ -34,8 +32,6 @@ _ROW_VISITS = 12_000_000  # the default effort, unless that takes more than `_MA
 _MAX_EPOCHS = 100
 _CORRECTION_RATE = 0.1  # of the learning rate
 _NO_ANCHOR = (np.empty(0, np.float32), np.empty(0, np.float32))
-
-Pieces = list[tuple[Examples, Examples | None]]
 
 
 class _State(NamedTuple):
@@ -59,26 +55,28 @@ class Adam:
         state = _State(start, np.zeros_like(start), np.zeros_like(start))
         excess = self.objective.training.n_rows / self._sample_rows
         n_samples = 1 if excess == 1 else min(MAX_SAMPLES, self._epochs, math.ceil(2 * excess))
-        for draw, epochs in enumerate(np.array_split(np.arange(self._epochs), n_samples)):
-            finish = partial(self._run_epochs, state, history, epochs.tolist())
-            state, history = yield from gather(partial(self._sample, draw), finish, self._nbytes)
-            if history.exhausted:
-                break
-        if excess > 1:
-            yield from self._correct(history, state.square)
+        with workspace() as scope:
+            samples = Samples(self.objective, n_samples + CORRECTIONS, self.seed, scope)
+            for number, epochs in enumerate(np.array_split(np.arange(self._epochs), n_samples)):
+                work = partial(self._run_epochs, state, history, epochs.tolist())
+                state, history = yield from samples.use(number, work)
+                if history.exhausted:
+                    break
+            if excess > 1:
+                yield from self._correct(history, state.square, samples)
         return history
 
-    def _correct(self, history: History, square: Singles) -> Job[None]:
+    def _correct(self, history: History, square: Singles, samples: Samples) -> Job[None]:
         """Steps anchored on the whole table's gradient. They are kept if its loss falls."""
         point = yield from self.objective.at(history.parameters)
         history.forget_least()
         history.add(point.parameters, point.loss, point.validation_loss)
         rate = self.learning_rate * _CORRECTION_RATE
-        for number in range(1, CORRECTIONS + 1):
-            draw = MAX_SAMPLES + number
-            finish = partial(self._run_anchored, point, square, rate, draw)
-            parameters = yield from gather(partial(self._sample, draw), finish, self._nbytes)
-            trial = yield from self.objective.at(parameters, with_gradient=number < CORRECTIONS)
+        for number in range(samples.count - CORRECTIONS, samples.count):
+            work = partial(self._run_anchored, point, square, rate, number)
+            parameters = yield from samples.use(number, work)
+            is_last = number == samples.count - 1
+            trial = yield from self.objective.at(parameters, with_gradient=not is_last)
             if trial.loss < point.loss:
                 point = trial
                 history.add(point.parameters, point.loss, point.validation_loss)
@@ -86,17 +84,8 @@ class Adam:
                 rate /= 8
 
     @property
-    def _row_cells(self) -> int:
-        return self.objective.net.n_inputs + len(self.objective.training.target_shift) + 1
-
-    @property
     def _sample_rows(self) -> int:
-        most = min(MAX_SAMPLE_ROWS, math.ceil(MAX_SAMPLE_CELLS / self._row_cells))
-        return min(self.objective.training.n_rows, most)
-
-    @property
-    def _nbytes(self) -> int:
-        return 4 * self._sample_rows * self._row_cells
+        return sample_rows(self.objective)
 
     @property
     def _epochs(self) -> int:
@@ -107,18 +96,11 @@ class Adam:
         batch_size = self.batch_size or min(256, math.isqrt(self._sample_rows))
         return math.ceil(self._sample_rows / batch_size)
 
-    def _sample(self, draw: int, block: Block) -> tuple[Examples, Examples | None]:
-        training, validation = self.objective.training, self.objective.validation
-        share = self._sample_rows / training.n_rows
-        fresh, fixed = derive_seed(self.seed, "sample", draw), derive_seed(self.seed, "validation")
-        held_out = None if validation is None else _draw(validation, share, fixed, block)
-        return _draw(training, share, fresh, block), held_out
-
     def _run_epochs(
-        self, state: _State, history: History, epochs: list[int], pieces: Pieces
+        self, state: _State, history: History, epochs: list[int], drawn: Drawn
     ) -> tuple[_State, History]:
         state, history = copy.deepcopy((state, history))  # a lost worker's task runs again
-        sample, held_out = _join(pieces)
+        sample, held_out = drawn
         decay, n_steps = self.objective.decay, self._steps_per_epoch
         for epoch in epochs:
             taken = epoch * n_steps + np.arange(n_steps)
@@ -135,14 +117,14 @@ class Adam:
         return state, history
 
     def _run_anchored(
-        self, point: Point, square: Singles, rate: float, draw: int, pieces: Pieces
+        self, point: Point, square: Singles, rate: float, number: int, drawn: Drawn
     ) -> np.ndarray:
         start = point.parameters.astype(np.float32)
         gradient = point.gradient - self.objective.decay * point.parameters
         state = _State(start.copy(), np.zeros_like(start), square.copy())
         rates = np.linspace(rate, 0, self._steps_per_epoch, endpoint=False)
-        seed = derive_seed(self.seed, "correction", draw)
-        self._sweep(state, _join(pieces)[0], rates, seed, (start, gradient.astype(np.float32)))
+        seed = derive_seed(self.seed, "correction", number)
+        self._sweep(state, drawn.training, rates, seed, (start, gradient.astype(np.float32)))
         return state.parameters.astype(np.float64)
 
     def _sweep(
@@ -151,10 +133,8 @@ class Adam:
         """One shuffled run through the sample; returns the mean loss on the way."""
         stop_if_cancelled()
         order = np.random.default_rng(seed).permutation(len(sample.weight))
-        steps, decay = (
-            rates[: len(order)].astype(np.float32),
-            self.objective.decay.astype(np.float32),
-        )
+        steps = rates[: len(order)].astype(np.float32)
+        decay = self.objective.decay.astype(np.float32)
         loss = adam_steps(self.objective.net, tuple(state), sample, order, steps, decay, anchor)
         return loss / len(order)
 
@@ -163,24 +143,3 @@ class Adam:
             return math.nan
         loss = summed_loss(self.objective.net, state.parameters, examples, np.empty(0))
         return loss / len(examples.weight)
-
-
-def _draw(source: Source, share: float, seed: int, block: Block) -> Examples:
-    """About `share` of the rows. Heavy rows are likelier, so a weighted rare class is found."""
-    weights = source.weights(block)
-    if share < 1:
-        chances = np.minimum(weights * share, 1)
-        drawn = row_uniforms(seed, block.start, len(block)) < chances
-        weights = np.divide(weights * share, chances, out=np.zeros(len(block)), where=drawn)
-    return source.examples(block, weights)
-
-
-def _join(pieces: Pieces) -> tuple[Examples, Examples | None]:
-    held_out = [piece for _, piece in pieces if piece is not None]
-    return _stack([piece for piece, _ in pieces]), _stack(held_out) if held_out else None
-
-
-def _stack(pieces: list[Examples]) -> Examples:
-    """The pieces as one, with weights that average 1."""
-    inputs, target, weight = map(np.concatenate, zip(*pieces, strict=True))
-    return Examples(inputs, target, weight / weight.mean() if len(weight) else weight)

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from dclassify.base import check_integer, check_number
+from dclassify.data.encoding import Encoder
 from dclassify.data.randomness import derive_seed
+from dclassify.data.schema import Schema
 from dclassify.data.table import Rows
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job
 from dclassify.networks.backprop import Architecture
 from dclassify.networks.base import (
@@ -46,7 +48,8 @@ class _NeuralNetwork(Network):
         fan_in = max(_USUAL_FAN_IN, rows.schema.n_columns, self.n_hidden)
         rate = _LEARNING_RATE * math.sqrt(_USUAL_FAN_IN / fan_in)
         objective = Objective(net, *sources, self.weight_decay)
-        parameters = yield from self._minimise(objective, _random_start(net, seed), rate, seed)
+        start = _random_start(net, _input_ranks(self.encoder_, rows.schema), seed)
+        parameters = yield from self._minimise(objective, start, rate, seed)
         first, second = np.split(parameters, [net.n_hidden * (net.n_inputs + 1)])
         first, second = first.reshape(net.n_hidden, -1), second.reshape(net.n_outputs, -1)
         self.hidden_weights_ = first[:, :-1].copy()
@@ -64,12 +67,22 @@ def _sigmoid_values(weights: Floats, biases: Floats, inputs: np.ndarray) -> Floa
         return 1 / (1 + np.exp(-biases - inputs @ weights.T))
 
 
-def _random_start(net: Architecture, seed: int) -> Floats:
+def _input_ranks(encoder: Encoder, schema: Schema) -> Integers:
+    """Each input's place if levels went by name. The table orders them by their rows' weights."""
+    ranks = np.arange(encoder.width)
+    places = zip(encoder.starts[:-1], encoder.n_indicators, strict=True)
+    for column, (start, count) in zip(schema.columns, places, strict=True):
+        ranks[start + np.argsort(column.levels[:count])] = start + np.arange(count)
+    return ranks
+
+
+def _random_start(net: Architecture, ranks: Integers, seed: int) -> Floats:
     """Weights that spread standardised rows over the sigmoid's bend, and give small outputs."""
     random = np.random.default_rng(derive_seed(seed, "start"))
-    first = random.normal(0, 2 / math.sqrt(net.n_inputs + 1), net.n_hidden * (net.n_inputs + 1))
+    first = random.normal(0, 2 / math.sqrt(net.n_inputs + 1), (net.n_hidden, net.n_inputs + 1))
+    first[:, :-1] = first[:, ranks]
     second = random.normal(0, 1 / math.sqrt(net.n_hidden), net.n_outputs * (net.n_hidden + 1))
-    return np.concatenate([first, second])
+    return np.concatenate([first.ravel(), second])
 
 
 class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):

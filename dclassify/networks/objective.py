@@ -1,10 +1,11 @@
 """What training minimises: the weighted mean loss plus weight decay, summed over blocks.
 
 One evaluation is one pass. The parameters go out, and a loss and a gradient of their size come
-back. A block is encoded for the length of its visit.
+back. A block is encoded a run of rows at a time, since categories can make it far wider.
 """
 
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,10 +14,13 @@ import numpy as np
 
 from dclassify.data.block import Block
 from dclassify.data.encoding import Encoder
-from dclassify.data.types import Floats
+from dclassify.data.inputs import slices
+from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
-from dclassify.engine import Job, summarise
-from dclassify.networks.backprop import Architecture, Examples, summed_loss
+from dclassify.engine import Job, stop_if_cancelled, summarise
+from dclassify.networks.backprop import TILE_ROWS, Architecture, Examples, summed_loss
+
+MAX_RUN_CELLS = 2**20
 
 _LEAST_WEIGHT = 1e-12  # a lighter row changes nothing, and would bring slow subnormal numbers
 _LARGEST_DECAY = 1e6  # leaves nothing of the weights, and is still safe to square in float32
@@ -37,16 +41,24 @@ class Source:
     def weights(self, block: Block) -> Floats:
         return self.weighting.weights(block) / (self.total_weight / self.n_rows)
 
-    def examples(self, block: Block, weights: Floats | None = None) -> Examples:
-        """The rows of positive weight."""
-        weights = self.weights(block) if weights is None else weights
-        used = slice(None) if weights.all() else np.flatnonzero(weights)
-        offsets = block.target.reshape(len(block), -1)[used] - self.target_shift
+    def runs(self, block: Block) -> Iterator[Examples]:
+        """The rows of positive weight, in order, a bounded number at a time."""
+        weights = self.weights(block)
+        used = None if weights.all() else np.flatnonzero(weights)
+        size = max(TILE_ROWS, MAX_RUN_CELLS // self.encoder.width)
+        for some in slices(np.count_nonzero(weights), size):
+            stop_if_cancelled()
+            rows = some if used is None else used[some]
+            yield self.examples(block, rows, weights[rows])
+
+    def examples(self, block: Block, rows: Integers | slice, weights: Floats) -> Examples:
+        """Some rows of the block, with the given weights."""
+        offsets = block.target.reshape(len(block), -1)[rows] - self.target_shift
         target = offsets / np.where(self.target_spread > 0, self.target_spread, 1)
         return Examples(
-            self.encoder.transform(block.values[used]),
+            self.encoder.transform(block.values[rows]),
             np.ascontiguousarray(target, np.float32),
-            np.maximum(weights[used], _LEAST_WEIGHT).astype(np.float32),
+            np.maximum(weights, _LEAST_WEIGHT).astype(np.float32),
         )
 
     @property
@@ -92,10 +104,12 @@ class Objective:
     def _block_sums(self, parameters: np.ndarray, with_gradient: bool, block: Block) -> Floats:
         """The block's share of the loss, of the validation loss and of the gradient."""
         sums = np.zeros(2 + len(parameters) * with_gradient)
-        sums[0] = summed_loss(self.net, parameters, self.training.examples(block), sums[2:])
+        for run in self.training.runs(block):
+            sums[0] += summed_loss(self.net, parameters, run, sums[2:])
         sums /= self.training.n_rows
         sums[1] = np.nan
         if self.validation is not None:
-            loss = summed_loss(self.net, parameters, self.validation.examples(block), np.empty(0))
+            runs = self.validation.runs(block)
+            loss = sum(summed_loss(self.net, parameters, run, np.empty(0)) for run in runs)
             sums[1] = loss / self.validation.n_rows
         return sums

@@ -1,6 +1,8 @@
 """Where a whole-number weight is not exactly that many copies of the row, and why."""
 
 _BOOTSTRAP = "each row is drawn at random, and copies draw apart"
+_BATCHES = "copies fall into different mini-batches (full-batch solvers agree to their tolerance)"
+_SMOOTHING = "automatic decay counts rows, and clusters depend on the order of the copies"
 _SOLVER = "the solver stops at a tolerance"
 _FOLDS = "copies of a row fall into different folds"
 
@@ -17,6 +19,10 @@ NOT_LIKE_REPEATS = {
     "IntegrationClassifier": _FOLDS,
     "IntegrationRegressor": _FOLDS,
     "Sweep": _FOLDS,
+    "NeuralNetworkClassifier": _BATCHES,
+    "NeuralNetworkRegressor": _BATCHES,
+    "RBFNetworkClassifier": _SMOOTHING,
+    "RBFNetworkRegressor": _SMOOTHING,
     "KNeighborsClassifier": "a heavy row is one neighbour, and copies are several",
     "KNeighborsRegressor": "a heavy row is one neighbour, and copies are several",
 }
