@@ -1,40 +1,30 @@
 """Summing the votes of each query's neighbours, over all of a model's blocks.
 
-Blocks are joined into segments of bounded size, and each segment is indexed and searched in turn.
-The indexes of the model used last are kept, as far as memory allows. Those of other models are
-built again when needed, so an ensemble never holds an index for each member.
+Blocks are joined or cut into segments of bounded size, and each segment is indexed and searched in
+turn. Indexes are kept for later predictions as far as memory allows (`cache`).
 """
 
-import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dclassify.data.inputs import slices
 from dclassify.data.types import Floats
-from dclassify.engine import parallel_map, settings
+from dclassify.engine import parallel_map
+from dclassify.neighbors.cache import cached_index
 from dclassify.neighbors.index import Index, merge_equal_rows, no_neighbors
 from dclassify.neighbors.kdtree import number_distinct
 from dclassify.neighbors.search import Metric, Nearest
 from dclassify.neighbors.space import Space
 from dclassify.neighbors.storage import StoredBlock
 
-MAX_SEGMENT_CELLS = 2**24
-MAX_ANSWER_CELLS = 2**24
+MAX_SEGMENT_CELLS = 2**23
+MAX_ANSWER_CELLS = 2**23
 _QUERIES_PER_TASK = 2048
 
-
-@dataclass
-class _Indexes:
-    by_segment: dict[tuple[int, bool], Index] = field(default_factory=dict)
-    building: threading.Lock = field(default_factory=threading.Lock)
-
-
-_LAST_USED: WeakKeyDictionary[Space, _Indexes] = WeakKeyDictionary()
-_SWITCHING = threading.Lock()
+Segment = list[tuple[StoredBlock, slice]]
 
 
 @dataclass(frozen=True)
@@ -54,15 +44,18 @@ class Electorate:
 
     def votes(self, values: Floats, k: int, by_distance: bool) -> Floats:
         """Per row of `values`, the summed votes of its `k` nearest rows and all tied with them."""
-        queries = self.space.coordinates(values)
-        numbers, firsts = number_distinct(queries.view(np.uint64))
         k = min(k, sum(block.n_rows for block in self.blocks))
         sums = []
-        for some in slices(len(firsts), max(1, MAX_ANSWER_CELLS // (k * self._width))):
-            distances, votes = self._search(queries.take(firsts[some], axis=0), k)
+        for some in slices(len(values), max(1, MAX_ANSWER_CELLS // self._cells_per_query(k))):
+            queries = self.space.coordinates(values[some])
+            numbers, firsts = number_distinct(queries.view(np.uint64))
+            distances, votes = self._search(queries.take(firsts, axis=0), k)
             factors = self._closeness(distances) if by_distance else np.ones_like(distances)
-            sums.append(np.einsum("qk,qkv->qv", factors, votes))
-        return np.concatenate(sums).take(numbers, axis=0)
+            sums.append(np.einsum("qk,qkv->qv", factors, votes).take(numbers, axis=0))
+        return np.concatenate(sums)
+
+    def _cells_per_query(self, k: int) -> int:
+        return self.space.width + k * self._width
 
     @property
     def _width(self) -> int:
@@ -83,43 +76,35 @@ class Electorate:
             index.search(queries[some], nearest.of(some))
 
         for number, segment in enumerate(self._segments()):
-            index = self._index(number, segment)
+            index = cached_index(self.space, (number, self.squared), partial(self._build, segment))
             parallel_map(partial(search_some, index), slices(len(queries), _QUERIES_PER_TASK))
         return nearest
 
-    def _segments(self) -> Iterator[list[StoredBlock]]:
-        most_rows = MAX_SEGMENT_CELLS // (self.space.width + self._width)
-        segment: list[StoredBlock] = []
+    def _segments(self) -> Iterator[Segment]:
+        most_rows = max(1, MAX_SEGMENT_CELLS // (self.space.width + self._width))
+        segment: Segment = []
+        n_rows = 0
         for block in self.blocks:
-            if segment and sum(each.n_rows for each in segment) + block.n_rows > most_rows:
-                yield segment
-                segment = []
-            segment.append(block)
+            for some in slices(block.n_rows, most_rows):
+                size = len(range(block.n_rows)[some])
+                if n_rows + size > most_rows:
+                    yield segment
+                    segment, n_rows = [], 0
+                segment.append((block, some))
+                n_rows += size
         yield segment
 
-    def _index(self, number: int, segment: list[StoredBlock]) -> Index:
-        with _SWITCHING:
-            if self.space not in _LAST_USED:
-                _LAST_USED.clear()
-            kept = _LAST_USED.setdefault(self.space, _Indexes())
-        with kept.building:
-            if (number, self.squared) in kept.by_segment:
-                return kept.by_segment[number, self.squared]
-            held = sum(index.nbytes for index in kept.by_segment.values())
-            if held < settings.memory() * settings.GATHER_SHARE:
-                return kept.by_segment.setdefault((number, self.squared), self._build(segment))
-        return self._build(segment)
-
-    def _build(self, segment: list[StoredBlock]) -> Index:
+    def _build(self, segment: Segment) -> Index:
         parts = zip(*parallel_map(self._voters, segment), strict=True)
         coordinates, slots, amounts = map(np.concatenate, parts)
         n_numbers = self.space.width if self.n_classes else len(self.space.numbers)
         points = merge_equal_rows(coordinates, slots, amounts, self._width)
         return Index(Metric(self.squared, n_numbers), points)
 
-    def _voters(self, block: StoredBlock) -> tuple[Floats, np.ndarray, Floats]:
+    def _voters(self, rows: tuple[StoredBlock, slice]) -> tuple[Floats, np.ndarray, Floats]:
         """Each row's coordinates, the places of its votes, and their sizes."""
-        values, target, weights = block.read(self.folder)
+        block, some = rows
+        values, target, weights = (array[some] for array in block.read(self.folder))
         coordinates = self.space.coordinates(values)
         if self.n_classes:
             return coordinates, target[:, None], weights[:, None]
