@@ -14,14 +14,14 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Classifier, Prediction, check_choice, check_integer, check_number
-from dclassify.bayes.coding import check_discretizer, count_margins, learn_coding
 from dclassify.bayes.forest import NO_PARENT, Link, best_forest, find_cycle
 from dclassify.bayes.links import CRITERIA, check_width, count_information, link_table
 from dclassify.bayes.network import learn_network
-from dclassify.bayes.tally import Tally, start_tally
-from dclassify.bayes.wording import value_labels
 from dclassify.data.block import Block
 from dclassify.data.table import Rows, Table
+from dclassify.discrete.coding import check_discretizer, count_margins, learn_coding
+from dclassify.discrete.tally import Tally, start_tally
+from dclassify.discrete.wording import value_labels
 from dclassify.engine import Job, warn
 
 if TYPE_CHECKING:

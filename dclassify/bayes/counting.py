@@ -1,68 +1,12 @@
-"""Kernels that count values, alone and in pairs, with whole-number weights.
+"""Kernels that count pairs of values, in the slots of `discrete.counting`.
 
-Column j owns the slots from `slot_starts[j]`: the first for a missing value (code -1), then one for
-each value. Pairs are counted without the commonest slot of each column, and its counts are found
-afterwards by subtraction, so a table of indicator columns costs little.
+Pairs are counted without the commonest slot of each column, and its counts are found afterwards by
+subtraction, so a table of indicator columns costs little.
 """
 
 import numpy as np
 
 from dclassify.kernels import kernel
-
-
-@kernel
-def encode(
-    values: np.ndarray, is_category: np.ndarray, starts: np.ndarray, entries: np.ndarray
-) -> np.ndarray:
-    """Each cell's value under a `Coding`, or -1 where it is missing."""
-    codes = np.empty(values.shape, np.int32)
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
-            cell, code = values[row, column], 0
-            if np.isnan(cell):
-                code = -1
-            elif is_category[column]:
-                code = int(entries[starts[column] + int(cell)])
-            else:
-                for cut in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
-                    code += cell > entries[cut]
-            codes[row, column] = code
-    return codes
-
-
-@kernel
-def count_bins(
-    values: np.ndarray,
-    bins: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray,
-    is_category: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
-) -> None:
-    """Add to `counts[fine bin or level, class]`. Levels are read from `values`, unpooled."""
-    for row, weight in enumerate(weights):
-        if weight:
-            for column in range(values.shape[1]):
-                cell = values[row, column]
-                if not np.isnan(cell):
-                    place = int(cell) if is_category[column] else int(bins[row, column])
-                    counts[starts[column] + place, classes[row]] += weight
-
-
-@kernel
-def count_slots(
-    codes: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray,
-    slot_starts: np.ndarray,
-    counts: np.ndarray,
-) -> None:
-    """Add to `counts[slot, class]`."""
-    for row, weight in enumerate(weights):
-        if weight:
-            for column in range(codes.shape[1]):
-                counts[slot_starts[column] + codes[row, column] + 1, classes[row]] += weight
 
 
 @kernel

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from dclassify.bayes.coding import Coding, check_room
 from dclassify.bayes.counting import count_pairs, pair_information
-from dclassify.bayes.tally import Tally
 from dclassify.data.block import Block
 from dclassify.data.types import Floats, Integers
+from dclassify.discrete.coding import Coding, check_room
+from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
 
 CRITERIA = ("aic", "bic", "mic")

@@ -12,13 +12,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import softmax
 
-from dclassify.bayes.coding import Coding, check_room, starts_of
 from dclassify.bayes.counting import count_links
 from dclassify.bayes.forest import NO_PARENT, Link, orient, parents_first
 from dclassify.bayes.inference import log_likelihoods
-from dclassify.bayes.tally import Tally
 from dclassify.data.block import Block
 from dclassify.data.types import Codes, Floats, Integers
+from dclassify.discrete.coding import Coding, check_room, starts_of
+from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
 from dclassify.store import storable
 

@@ -19,7 +19,7 @@ from dclassify.engine import Job
 from dclassify.store.checkpoint import Checkpoint, open_checkpoint
 
 # A job may be resumed or continued with other values of these.
-_FREE_PARAMETERS = ("n_estimators", "warm_start", "checkpoint", "oob_score")
+_FREE_PARAMETERS = ("n_estimators", "warm_start", "oob_score")
 
 
 class Ensemble(Predictor):
@@ -113,9 +113,10 @@ class Ensemble(Predictor):
         """This also settles `seed_`, which an unseeded job takes over from its earlier part."""
         inherits = self._continues() and not isinstance(self.random_state, Integral)
         seed = self.seed_ if inherits else self._seed()
-        parameters = self.get_params(deep=False) | {"estimator": self._member()}
-        job = {name: value for name, value in parameters.items() if name not in _FREE_PARAMETERS}
-        checkpoint = yield from open_checkpoint(self.checkpoint, rows, job, seed)
+        member = self._member()
+        checkpoint = yield from open_checkpoint(
+            self, rows, seed, _FREE_PARAMETERS, estimator=member
+        )
         self.seed_ = seed if inherits else checkpoint.seed
         return checkpoint
 

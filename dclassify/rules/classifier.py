@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Classifier, Prediction, check_choice, check_integer, check_number
 from dclassify.base.classifier import per_class
-from dclassify.bayes.coding import check_discretizer, learn_coding
-from dclassify.bayes.tally import Tally, start_tally
 from dclassify.data.block import Block
 from dclassify.data.schema import MAX_LEVELS
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
+from dclassify.discrete.coding import check_discretizer, learn_coding
+from dclassify.discrete.tally import Tally, start_tally
 from dclassify.engine import Job, warn
 from dclassify.rules.bitsets import NO_RULE
 from dclassify.rules.counting import count_premises

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from dclassify.bayes.tally import Tally
 from dclassify.data.block import Block
 from dclassify.data.types import Codes, Integers
+from dclassify.discrete.tally import Tally
 from dclassify.engine import Job, stop_if_cancelled
 from dclassify.rules.bitsets import NO_ROW, NO_RULE, count_extensions, in_words
 from dclassify.rules.ruleset import Conditions, RuleSet

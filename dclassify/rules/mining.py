@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dclassify.bayes.coding import Coding, count_margins
-from dclassify.bayes.tally import Tally
 from dclassify.data.types import Codes, Floats, Integers, Mask
+from dclassify.discrete.coding import Coding, count_margins
+from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
 from dclassify.rules.bitsets import NO_CONDITION
 from dclassify.rules.counting import count_decisions, count_premises

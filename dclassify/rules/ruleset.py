@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from dclassify.bayes.wording import interval_text
 from dclassify.data.schema import Schema
 from dclassify.data.types import Codes, Floats, Integers
+from dclassify.discrete.wording import interval_text
 from dclassify.rules.bitsets import (
     NO_CONDITION,
     NO_RULE,

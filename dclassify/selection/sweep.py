@@ -169,12 +169,8 @@ class Sweep(Contest):
             self.integration_ = yield from search.integrate(bench, model, chosen, models)
 
     def _open_checkpoint(self, rows: Rows) -> Job[Checkpoint]:
-        job = self.get_params(deep=False) | {
-            "candidates": [space.fingerprint() for space in as_spaces(self.candidates)],
-            "checkpoint": None,
-            "refit": None,
-        }
-        return open_checkpoint(self.checkpoint, rows, job, self._seed())
+        spaces = [space.fingerprint() for space in as_spaces(self.candidates)]
+        return open_checkpoint(self, rows, self._seed(), ["refit"], candidates=spaces)
 
     def _baseline(self) -> Candidate:
         learner = MajorityClass() if self._task == "classification" else MeanValue()

@@ -1,14 +1,15 @@
 """Checkpoints: a folder with one file, in the model file's format, per finished piece of work."""
 
 import hashlib
+import inspect
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 import fsspec
 
-from dclassify.data.files import Address
+from dclassify.base.learner import Learner
 from dclassify.data.table import Rows
 from dclassify.engine import Job, capacity
 from dclassify.store.archive import read_archive, write_archive
@@ -61,17 +62,21 @@ class Checkpoint:
 
 
 def open_checkpoint(
-    folder: Address | None, rows: Rows, parameters: Mapping[str, Any], seed: int
+    learner: Any, rows: Rows, seed: int, free: Collection[str], **stand_ins: Any
 ) -> Job[Checkpoint]:
-    """The checkpoint of the job with these rows and parameters. Another job's is refused.
+    """The checkpoint at `learner.checkpoint`. One of other rows or parameters is refused.
 
+    The `free` parameters may differ, and `stand_ins` are compared in place of those they name.
     A job inside another, such as an ensemble in a fold, keeps none: the outermost job does.
     """
+    folder = learner.checkpoint
     if folder is None or capacity().nested:
         return Checkpoint(None, seed)
     checkpoint = Checkpoint(os.fspath(folder).rstrip("/"), seed)
     writer = _Fingerprinter(checkpoint.functions)
-    text = json.dumps([writer.encode(dict(parameters)), writer.objects])
+    chosen = writer._parameters(learner) | stand_ins
+    fixed = {name: chosen[name] for name in sorted(chosen) if name not in (*free, "checkpoint")}
+    text = json.dumps([writer.encode(fixed), writer.objects])
     data = yield from rows.fingerprint()
     checkpoint._open({"parameters": hashlib.sha256(text.encode()).hexdigest(), "data": data})
     return checkpoint
@@ -83,6 +88,14 @@ class _Fingerprinter(Writer):
     def __init__(self, functions: dict[str, Any]) -> None:
         super().__init__()
         self._functions = functions
+
+    def _parameters(self, learner: Learner) -> dict[str, Any]:
+        """Without those at their defaults, so that a release may add parameters."""
+        known = inspect.signature(type(learner)).parameters
+        given = learner.get_params(deep=False)
+        return {
+            name: given[name] for name in given if repr(given[name]) != repr(known[name].default)
+        }
 
     def _function(self, function: Any, name: str) -> Any:
         reference = super()._function(function, name)

@@ -141,7 +141,7 @@ class Writer:
     def _place(self, value: Any) -> int:
         if id(value) not in self._places:
             if isinstance(value, Learner):
-                parameters = self._fields(value.get_params(deep=False))
+                parameters = self._fields(self._parameters(value))
                 state = self._fields(value._fitted_state())
                 entry = {
                     "estimator": type(value).__name__,
@@ -157,6 +157,9 @@ class Writer:
             self._places[id(value)] = (len(self.objects), value)
             self.objects.append(entry)
         return self._places[id(value)][0]
+
+    def _parameters(self, learner: Learner) -> dict[str, Any]:
+        return learner.get_params(deep=False)
 
     def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.encode(value, name) for name, value in fields.items()}

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import dclassify as dc
-from dclassify.bayes.coding import DISCRETIZERS
 from dclassify.data.table import Table
+from dclassify.discrete.coding import DISCRETIZERS
 
 
 @pytest.mark.parametrize("discretizer", DISCRETIZERS)

@@ -10,7 +10,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.naive_bayes import CategoricalNB
 
 import dclassify as dc
-from dclassify.bayes.cuts import equal_count_cuts, supervised_cuts
+from dclassify.discrete.cuts import equal_count_cuts, supervised_cuts
 
 
 def chain(n_rows=300, gaps=0.0, seed=0):

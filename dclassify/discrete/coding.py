@@ -13,13 +13,13 @@ from functools import partial
 import numpy as np
 
 from dclassify.base import check_choice, check_integer
-from dclassify.bayes.counting import count_bins, count_slots, encode
-from dclassify.bayes.cuts import SUPERVISED, equal_count_cuts, supervised_cuts
-from dclassify.bayes.tally import Tally
 from dclassify.data.bins import MAX_BINS, Bins, find_bins
 from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats, Integers, Mask
+from dclassify.discrete.counting import count_bins, count_slots, encode
+from dclassify.discrete.cuts import SUPERVISED, equal_count_cuts, supervised_cuts
+from dclassify.discrete.tally import Tally
 from dclassify.engine import Job, parallel_map, summarise
 from dclassify.store import storable
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from dclassify.bayes.coding import Coding
 from dclassify.data.schema import Column
+from dclassify.discrete.coding import Coding
 
 POOLED = "(other levels)"
 
