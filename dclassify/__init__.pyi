@@ -32,6 +32,7 @@ from .svm import NuSVC as NuSVC
 from .svm import NuSVR as NuSVR
 from .trees import DecisionTreeClassifier as DecisionTreeClassifier
 from .trees import DecisionTreeRegressor as DecisionTreeRegressor
+from .trees.editing import TreeEditor as TreeEditor
 
 __version__: str
 __all__: list[str]
