@@ -1,0 +1,83 @@
+"""`dclassify explore`: edit a tree or a Bayes network in the browser."""
+
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dclassify.cli.shared import (
+    Cluster,
+    Reader,
+    Targets,
+    check_writable,
+    cluster_options,
+    note,
+    reading_options,
+    target_options,
+)
+
+NEW_MODELS = {"tree": ("classification", "regression"), "bayes": ("classification",)}
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("--out", metavar="MODEL", help="The file that Save writes; by default a new one.")
+@click.option("--test", metavar="DATA", help="Show the error on this table too.")
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.0,
+    metavar="SHARE",
+    help="Or keep this share of DATA out of the counts, and show the error on it.",
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1.")
+@click.option("--browser/--no-browser", default=True, help="Open the page, or print its address.")
+@target_options
+@reading_options
+@cluster_options
+def command(
+    model_path: str,
+    data: str,
+    out: str | None,
+    test: str | None,
+    targets: Targets,
+    reader: Reader,
+    cluster: Cluster,
+    **options: Any,
+) -> None:
+    """Edit a decision tree or a Bayes network in the browser.
+
+    MODEL is a model file, or the word tree (for a bare root) or bayes, with --target.
+    """
+    out = out or _unused_name(model_path)
+    check_writable(out, data, *filter(None, [test]))
+    import dclassify as dc
+    from dclassify.base import find_model
+    from dclassify.explorer.launch import page_for
+
+    model = schema = None
+    if model_path not in NEW_MODELS:
+        model = dc.load(model_path)
+        page_for(model)
+        schema = model.schema_
+        if targets.target and set(targets.target) != set(schema.target_names):
+            raise click.UsageError(f"{model_path} predicts {', '.join(schema.target_names)}.")
+        task = "classification" if schema.n_classes else "regression"
+        targets = replace(targets, target=schema.target_names, task=task)
+    with cluster.connect():
+        problem = targets.pose(reader.read(data, schema), NEW_MODELS.get(model_path, ()))
+        if model is None:
+            model = find_model(model_path, problem.task)()._seeded(0)
+        table = (problem.frame, problem.target, problem.weight)
+        note(f"Save writes {out}. Press Finish on the page, or Ctrl-C here, to stop.")
+        dc.explore(model, *table, test=test and reader.read(test, schema), out=out, **options)
+
+
+def _unused_name(model_path: str) -> str:
+    """A name in the current folder, so that saving replaces no earlier work."""
+    stem = Path(model_path).stem + ("" if model_path in NEW_MODELS else "-edited")
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}.dcm" for number in count(1))
+    return next(name for name in names if not Path(name).exists())

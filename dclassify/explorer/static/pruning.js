@@ -1,0 +1,80 @@
+// The pruning slider, under a chart of the error at each of its stops.
+
+import { count, figure, find, number, svg } from "./dom.js";
+import { busy, edit, state, view } from "./session.js";
+import { errorName, errorText } from "./values.js";
+
+const [LEFT, RIGHT, TOP, BOTTOM] = [56, 16, 8, 18]; // the slider's margins in tree.css match these
+const slider = find("#slider");
+let curve;
+let wanted = null; // the stop that the tree has yet to be pruned to
+
+export async function showPruning() {
+  const found = await view("pruning");
+  if (!found) return;
+  curve = found;
+  slider.max = curve.alphas.length - 1;
+  if (wanted === null) slider.value = curve.alphas.findIndex((alpha) => alpha <= state.alpha);
+  slider.disabled = find("#least-error").disabled = curve.alphas.length < 2;
+  find("#least-error").hidden = !unseenErrors();
+  draw();
+}
+
+const unseenErrors = () => curve.errors.test ?? curve.errors["held-out"];
+const samples = () => Object.entries(curve.errors).sort(([a], [b]) => (b === "training") - (a === "training"));
+const styleOf = (sample) => (sample === "training" ? "seen" : "unseen");
+
+function draw() {
+  if (!curve) return;
+  const [chart, stop, last] = [find("#curve"), slider.valueAsNumber, curve.alphas.length - 1];
+  const { width, height } = chart.getBoundingClientRect();
+  // The large errors of the smallest trees may run off the chart, or the rest would look flat.
+  const first = last < 12 ? 0 : Math.min(stop, Math.floor(last / 6));
+  const all = Object.values(curve.errors).flatMap((errors) => errors.slice(first)).filter((error) => error !== null);
+  const [low, high] = [Math.min(...all), Math.max(...all)];
+  const x = (at) => LEFT + (at / (last || 1)) * (width - LEFT - RIGHT);
+  const y = (error) => height - BOTTOM - ((error - low) / (high - low || 1)) * (height - TOP - BOTTOM);
+  const ticks = [...curve.leaves.keys()].filter((at) => (last - at) % Math.ceil((last + 1) / 10) === 0);
+  chart.replaceChildren(
+    ...[...new Set([low, high])].flatMap((error) => [
+      svg("line", { x1: LEFT, x2: width - RIGHT, y1: y(error), y2: y(error), class: "rule" }),
+      svg("text", { x: LEFT - 8, y: y(error) + 4, "text-anchor": "end" }, errorText(error)),
+    ]),
+    ...ticks.map((at) => svg("text", { x: x(at), y: height - 3, "text-anchor": "middle" }, count(curve.leaves[at]))),
+    svg("line", { x1: x(stop), x2: x(stop), y1: TOP, y2: height - BOTTOM, class: "marker" }),
+    ...samples().flatMap(([sample, errors]) => [
+      svg("polyline", { class: styleOf(sample), points: errors.map((error, at) => [x(at), y(error ?? low)]).join(" ") }),
+      svg("circle", { class: styleOf(sample), cx: x(stop), cy: y(errors[stop] ?? low), r: 3.5 }),
+    ]),
+  );
+  find("#stop").replaceChildren(
+    figure("leaves", count(curve.leaves[stop])),
+    figure("ccp_alpha", number(curve.alphas[stop])),
+    ...samples().map(([sample, errors]) => figure(errorName(sample), errorText(errors[stop]), { class: styleOf(sample) })),
+  );
+}
+
+/** Follows the slider, also if it moves on while the server is at work. */
+async function pruneTo(stop) {
+  const isFollowing = wanted !== null;
+  wanted = stop;
+  if (isFollowing) return;
+  for (let reached = null; reached !== wanted; ) {
+    reached = wanted;
+    await edit("prune", { ccp_alpha: curve.alphas[reached] });
+  }
+  wanted = null;
+}
+
+/** The stops belong to the tree before the latest pruning, so any other edit outdates them. */
+export function suspendPruning() {
+  if (wanted === null) slider.disabled = find("#least-error").disabled = true;
+}
+
+slider.addEventListener("input", draw);
+slider.addEventListener("change", () => busy(() => pruneTo(slider.valueAsNumber)));
+find("#least-error").addEventListener("click", () => {
+  const errors = unseenErrors().map((error) => error ?? Infinity);
+  busy(() => pruneTo(errors.indexOf(Math.min(...errors))));
+});
+new ResizeObserver(draw).observe(find("#curve"));

@@ -1,0 +1,191 @@
+"""The page of a decision tree."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dclassify.base import check_number
+from dclassify.data.writers import write_table
+from dclassify.explorer.page import Functions, Page, finite
+from dclassify.explorer.profiles import profile, usual_ranges
+from dclassify.trees.editing import TreeEditor
+from dclassify.trees.editing.counting import arriving_at, path_to
+from dclassify.trees.export.wording import Wording, bound_text, leaves_under
+from dclassify.trees.pruning import PruningPath, mean_errors
+from dclassify.trees.tree import Tree
+
+LABELLED_NODES = 4_000  # in the map, from the root down
+SHOWN_LEVELS = 6
+SHOWN_CANDIDATES = 200
+SLIDER_STOPS = 40
+
+
+class TreePage(Page):
+    kind = "tree"
+
+    def __init__(self, model: Any, data: Any, target: Any, sample_weight: Any, holdout: float):
+        self._editor = TreeEditor(model, data, target, sample_weight, holdout=holdout)
+        self._bench = self._editor._bench
+        self._curve: tuple[Tree | None, dict[str, Any]] = (None, {})
+        self._start(self._bench.opened)
+        self._ranges = self._bench.run(usual_ranges(self._bench.rows, self._editor._tree.value[0]))
+
+    @property
+    def model(self) -> Any:
+        return self._editor.model
+
+    def state(self) -> dict[str, Any]:
+        version = self._editor._versions[-1]
+        tree, words = version.tree, self._bench.words(version.tree)
+        has_classes = words.schema.n_classes > 0
+        return super().state() | {
+            "leaves": tree.n_leaves,
+            "alpha": version.alpha,
+            "isCounted": version.is_counted,
+            "tableRows": self._bench.totals.n_rows,
+            "errors": {name: errors[0] for name, errors in self._errors([tree]).items()},
+            "ranges": self._ranges,
+            "map": {
+                "parent": tree.parent.tolist(),
+                "rows": tree.rows.round(2).tolist(),
+                "class": tree.value.argmax(axis=1).tolist() if has_classes else None,
+                "tone": (
+                    tree.value.max(axis=1).round(3) if has_classes else tree.value[:, 0]
+                ).tolist(),
+                "labels": [words.label(node, 3) for node in range(len(tree))[:LABELLED_NODES]],
+            },
+        }
+
+    def views(self) -> Functions:
+        return {
+            "family": self._family,
+            "candidates": self._candidates,
+            "profile": self._profile,
+            "pruning": self._pruning,
+        }
+
+    def edits(self) -> Functions:
+        names = ("split", "grow", "cut", "recount", "undo", "redo")
+        return {name: getattr(self._editor, name) for name in names} | {"prune": self._prune}
+
+    def downloads(self) -> dict[str, Callable[[Path], object]]:
+        model = self.model
+        return super().downloads() | {
+            "tree.xlsx": model.to_excel,
+            "tree.svg": model.to_image,
+            "tree.txt": lambda path: path.write_text(model.to_text() + "\n", "utf-8"),
+            "rules.csv": lambda path: write_table(model.to_rules(), path),
+        }
+
+    def _history(self) -> tuple[list[str], list[str]]:
+        editor = self._editor
+        return [each.edit for each in editor._versions[1:]], [each.edit for each in editor._undone]
+
+    def _identity(self) -> Tree:
+        return self._editor._tree
+
+    def _errors(self, trees: list[Tree]) -> dict[str, list[float | None]]:
+        """On each sample: the share misclassified, or the root of the mean squared distance."""
+        recipe, found = self._bench.recipe, {}
+        for name, (table, rows) in self._samples.items():
+            errors = table.run(mean_errors(trees, rows, recipe.loss, self.model.unmatched))
+            found[name] = [finite(each) for each in (errors**0.5 if recipe.distance else errors)]
+        return found
+
+    def _family(self, node: int) -> dict[str, Any]:
+        self._editor._check(node)
+        tree = self._editor._tree
+        words, path, n_leaves = self._bench.words(tree), path_to(tree, node), leaves_under(tree)
+
+        def cards(nodes: Any) -> list[dict[str, Any]]:
+            return [_card(words, each) | {"leaves": int(n_leaves[each])} for each in nodes]
+
+        return {
+            "path": [[each, words.label(each, 2)] for each in path],
+            "parent": cards(path[-2:-1]),
+            "siblings": cards(tree.children(path[-2]) if node else [0]),
+            "children": cards(tree.children(node)),
+        }
+
+    def _candidates(self, node: int, max_branches: int | None = None) -> list[dict[str, Any]]:
+        found = self._editor._candidates(node, max_branches)
+        is_ratio = self.model.criterion == "gain_ratio"
+        listed = []
+        for name, candidate in list(found.items())[:SHOWN_CANDIDATES]:
+            stump, words = candidate.stump, self._bench.words(candidate.stump)
+            column = words.schema.columns[stump.column[0]]
+            is_cut = column.kind != "category"
+            listed.append(
+                {
+                    "column": name,
+                    "gain": candidate.gain,
+                    "ratio": candidate.gain_ratio if is_ratio else None,
+                    "branches": [_card(words, child) for child in stump.children(0)],
+                    "cuts": [bound_text(cut, column) for cut in stump.upper[1:-1] if is_cut],
+                    "groups": stump.groups.tolist(),
+                }
+            )
+        return listed
+
+    def _profile(self, node: int, column: str) -> dict[str, Any]:
+        self._editor._check(node)
+        bench, within = self._bench, arriving_at(self._editor._tree, node)
+        position = bench.schema.position(column)
+        return bench.run(profile(bench.rows, within, position, self.model.max_bins))
+
+    def _unpruned(self) -> Tree:
+        """What the slider acts on: the tree as it was before the slider was last moved."""
+        versions = self._editor._versions
+        return versions[-2 if versions[-1].alpha else -1].tree
+
+    def _prune(self, ccp_alpha: float) -> None:
+        check_number("ccp_alpha", ccp_alpha, at_least=0)
+        if self._editor._versions[-1].alpha:
+            self._editor.undo()
+        if ccp_alpha:
+            self._editor.prune(ccp_alpha)
+
+    def _pruning(self) -> dict[str, Any]:
+        """The slider's stops, from the root alone to the whole tree, with their exact errors."""
+        tree = self._unpruned()
+        if self._curve[0] is not tree:
+            path = PruningPath.of(tree)
+            alphas = _stops(path)
+            trees = [path.pruned(alpha) for alpha in alphas]
+            leaves = [each.n_leaves for each in trees]
+            self._curve = tree, {"alphas": alphas, "leaves": leaves, "errors": self._errors(trees)}
+        return self._curve[1]
+
+
+def _stops(path: PruningPath) -> list[float]:
+    """Round coefficients, for sizes that grow in even ratios."""
+    steps = np.arange(len(path.alphas))
+    if len(steps) > SLIDER_STOPS:
+        sizes = np.geomspace(1, path.n_leaves[0], SLIDER_STOPS).round()
+        steps = np.searchsorted(-path.n_leaves, -sizes)
+    alphas = [_rounded_up(path.alphas[step]) for step in steps]
+    by_step = {path.step(alpha): alpha for alpha in alphas} | {0: 0.0}
+    return sorted(by_step.values(), reverse=True)
+
+
+def _rounded_up(number: float) -> float:
+    if not number > 0:
+        return 0.0
+    exponent = math.floor(math.log10(number)) - 3
+    return float(f"{math.ceil(number / 10.0**exponent)}e{exponent}")
+
+
+def _card(words: Wording, node: int) -> dict[str, Any]:
+    tree = words.tree
+    return {
+        "node": node,
+        "label": words.label(node, SHOWN_LEVELS),
+        "fullLabel": words.label(node, 300),
+        "rows": tree.rows[node],
+        "weight": tree.weight[node],
+        "impurity": finite(tree.impurity[node]),
+        "value": tree.value[node].tolist(),
+    }
