@@ -14,6 +14,8 @@ from .ensemble.integration import IntegrationRegressor as IntegrationRegressor
 from .ensemble.integration import SolverError as SolverError
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .explorer import Explorer as Explorer
+from .explorer import explore as explore
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .networks import NeuralNetworkClassifier as NeuralNetworkClassifier
