@@ -156,6 +156,8 @@ class Judge:
         if evidence.fitting(rivals):
             flag = "--decimal" if rivals == DECIMALS else "--date-order"
             return f"{problem} That does not agree with {flag} {allowed[0]!r}."
+        if rivals == DATE_ORDERS and evidence.fitting(DECIMALS):
+            return f"{problem} If these are a spreadsheet's day numbers, format them as dates."
         if any(_can_read(spelling, stray.value) for spelling in rivals):
             problem += " The column mixes two spellings."
         return f"{problem} Correct it, or give --missing {stray.value[:60]!r}{remedy}."

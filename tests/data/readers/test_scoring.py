@@ -67,3 +67,8 @@ def test_parquet_is_read_by_the_schema_too(tmp_path, columns_of):
     pd.DataFrame({"zip": [501.0, None], "x": ["1.5", "2"]}).to_parquet(tmp_path / "new.parquet")
     schema = schema_of(Column("zip", "category", ("00501",)), Column("x", "number"))
     assert columns_of(tmp_path, schema=schema) == {"zip": ["00501", None], "x": [1.5, 2]}
+
+
+def test_a_spreadsheet_s_day_numbers_are_named_as_such(read):
+    with pytest.raises(ValueError, match="day numbers, format them as dates"):
+        read("x,label\n45322,yes\n", schema=schema_of(Column("x", "time")))
