@@ -6,31 +6,22 @@ vectors whatever the tiles are, so it is the same for any number of threads and 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dclassify.engine import parallel_map, stop_if_cancelled
 from dclassify.store import storable
-from dclassify.svm import simd
+from dclassify.svm import packing, simd
+from dclassify.svm.packing import Layout
 
 KINDS = {"linear": simd.LINEAR, "poly": simd.POLY, "rbf": simd.RBF, "sigmoid": simd.SIGMOID}
 
-# In multiply-adds, a tile is about half a millisecond: worth a thread, and quick to cancel.
-_TILE_WORK = 12_000_000
+# In multiply-adds, a tile is about a millisecond: worth a thread, and quick to cancel.
+_TILE_WORK = 30_000_000
 _WORK_PER_TERM = 8  # a kernel function, or a coefficient
-# The largest gamma * step^2 at which an indicator's squared norm is still exact enough in float32.
-_INDICATOR_LIMIT = 16.0
 _LARGEST_VALUE = 1e30  # leaves room for sums in float32
-
-
-class Layout(NamedTuple):
-    """How columns are packed: in `order`, less `origin`; zeros after `n_dense` cost nothing."""
-
-    order: np.ndarray
-    origin: np.ndarray
-    n_dense: int
 
 
 @storable
@@ -54,17 +45,14 @@ class Kernel:
         X, Z = np.asarray(X, np.float64), np.asarray(Z, np.float64)
         if self.name == "rbf":
             return np.exp(-self.gamma * np.square(X - Z).sum(axis=-1))
-        products = (X * Z).sum(axis=-1)
+        return self.of_products((X * Z).sum(axis=-1))
+
+    def of_products(self, products: np.ndarray) -> np.ndarray:
+        """Any kernel but the Gaussian, from the inner products."""
         if self.name == "linear":
             return products
         products = self.gamma * products + self.coef0
         return products**self.degree if self.name == "poly" else np.tanh(products)
-
-    def matrix(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
-        """The kernel of every row of `X` with every row of `Z`, in float32."""
-        points = Points.of(self, np.concatenate([X, Z]))
-        rows = np.arange(len(X) + len(Z))
-        return points.block(rows[: len(X)], rows[len(X) :])[:, : len(Z)]
 
     def expand(self, X: np.ndarray, vectors: np.ndarray, coefficients: Any) -> np.ndarray:
         """`K(X, vectors) @ coefficients`, which are a vector or a dense or sparse matrix."""
@@ -75,24 +63,29 @@ class Kernel:
         table = sparse.csr_array(coefficients, dtype=np.float64)
         arrays = table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data.copy()
         points = Points.of(self, vectors)
-        panels = simd.pack_panels(_as_matrix(X), np.arange(len(X)), points.layout)
+        panels = Points(self, _as_matrix(X), points.layout).pack(np.arange(len(X)))
         return points.sums(panels, np.arange(len(vectors)), arrays, table.shape[1])[: len(X)]
 
 
-@dataclass(frozen=True)
 class Points:
     """The rows of a matrix under a kernel. Methods name rows by their numbers."""
 
-    kernel: Kernel
-    X: np.ndarray
-    layout: Layout
+    def __init__(self, kernel: Kernel, X: np.ndarray, layout: Layout) -> None:
+        self.kernel, self.X, self.layout = kernel, X, layout
+        self._vectors = packing.pack_vectors(X, layout)
 
     @classmethod
     def of(cls, kernel: Kernel, X: np.ndarray) -> "Points":
         X = _as_matrix(X)
         if kernel.name == "rbf" and len(X):
-            return cls(kernel, X, _distance_layout(X, kernel.gamma))
-        return cls(kernel, X, Layout(np.arange(X.shape[1]), np.zeros(X.shape[1], np.float32), 0))
+            return cls(kernel, X, Layout.for_distances(X, kernel.gamma))
+        return cls(kernel, X, Layout.for_products(X))
+
+    @property
+    def row_work(self) -> int:
+        """The multiply-adds in one kernel value, on average."""
+        dense, *_, entries = self._vectors
+        return 1 + (dense.size + entries.size) // len(self.X)
 
     @property
     def _formula(self) -> tuple[int, float, int, float]:
@@ -118,14 +111,22 @@ class Points:
         """`rows` in the form that `expand` takes."""
         if self.kernel.name == "linear":
             return self.X[rows].astype(np.float64)
-        return simd.pack_panels(self.X, rows, self.layout)
+        return self._panels(rows)
 
-    def block(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """A block of the kernel matrix, its width padded to whole panels."""
-        panels = simd.pack_panels(self.X, columns, self.layout)
-        out = np.empty((len(rows), len(panels) * simd.WIDTH), np.float32)
-        simd.fill_matrix(self._formula, panels, simd.pack_vectors(self.X, rows, self.layout), out)
-        return out
+    def _panels(self, rows: np.ndarray) -> np.ndarray:
+        return packing.pack_panels(self._vectors, rows, self.X.shape[1], simd.WIDTH)
+
+    def block(self, rows: np.ndarray) -> tuple:
+        """The kernel matrix of `rows`, padded to whole panels, with no row computed yet.
+
+        It is the matrix, its diagonal, and the `source` from which `simd.fill_row` computes a row.
+        """
+        panels, vectors = self._panels(rows), packing.select(self._vectors, rows)
+        matrix = np.empty((len(rows), len(panels) * simd.WIDTH), np.float32)
+        diagonal = np.ones(matrix.shape[1], np.float32)
+        if self.kernel.name != "rbf":
+            diagonal[: len(rows)] = self.kernel.of_products(vectors[1].astype(np.float64))
+        return matrix, diagonal, (self._formula, panels, vectors)
 
     def expand(self, packed: np.ndarray, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """`K(packed rows, vectors) @ factors`, which may be padded at the end."""
@@ -138,7 +139,7 @@ class Points:
         self, panels: np.ndarray, vectors: np.ndarray, coefficients: tuple, n_outputs: int
     ) -> np.ndarray:
         """Like `expand`, for the arrays of a CSR matrix with `n_outputs` columns."""
-        formula, packed = self._formula, simd.pack_vectors(self.X, vectors, self.layout)
+        formula, packed = self._formula, packing.select(self._vectors, vectors)
         dense, *_, entries = packed
         n_terms = len(vectors) + len(coefficients[2])
         work = simd.WIDTH * (_WORK_PER_TERM * n_terms + dense.size + entries.size)
@@ -155,14 +156,3 @@ class Points:
 
 def _as_matrix(X: np.ndarray) -> np.ndarray:
     return np.require(X, np.float32, ["C", "W", "A"])
-
-
-def _distance_layout(X: np.ndarray, gamma: float) -> Layout:
-    """Put two-valued columns last, shifted so that their commoner value is zero."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    n_low, n_high = np.count_nonzero(low == X, axis=0), np.count_nonzero(high == X, axis=0)
-    small = gamma * np.square(high - low, dtype=np.float64) <= _INDICATOR_LIMIT
-    indicator = (n_low + n_high >= len(X)) & small
-    origin = np.where(indicator, np.where(n_low >= n_high, low, high), np.float32(0))
-    order = np.argsort(indicator, kind="stable")
-    return Layout(order, origin[order], int(np.count_nonzero(~indicator)))

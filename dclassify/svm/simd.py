@@ -1,4 +1,4 @@
-"""Kernel values of one vector against a panel of 32 rows, computed in vector registers.
+"""Kernel values of one vector against a panel of 64 rows, computed in vector registers.
 
 Training and prediction spend their time here. A matrix product followed by `exp` writes every value
 to memory several times, and loses the distance between close rows to cancellation. Here a value
@@ -6,24 +6,25 @@ goes from differences to its weighted sum without leaving the registers, zeros o
 are skipped, and no value depends on which other rows share the call.
 
 Numba cannot keep an array in registers, so the first half of this file gives it the type `Lanes`:
-32 numbers that LLVM spreads over whatever registers the CPU has. It shares the file with its users
+64 numbers that LLVM spreads over whatever registers the CPU has. It shares the file with its users
 because the cache of compiled code does not look into other files.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import cfunc, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from dclassify.kernels import kernel_with
 
-WIDTH = 32
+WIDTH = 64  # several registers, so that one's arithmetic fills the latency of another's
 LINEAR, POLY, RBF, SIGMOID = range(4)
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -33,7 +34,7 @@ _FUSE = ("contract",)  # allows fused multiply-add, and no reordering
 
 
 class Lanes(types.Type):
-    """32 float32 values with elementwise arithmetic; a number beside them is repeated."""
+    """64 float32 values with elementwise arithmetic; a number beside them is repeated."""
 
 
 _LANES = Lanes("Lanes")
@@ -86,7 +87,7 @@ _primitive: Callable[[Any], Any] = intrinsic  # callers leave out the first para
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
-    """Where the run of 32 numbers starts that the first two arguments (array, run) name."""
+    """Where the run of 64 numbers starts that the first two arguments (array, run) name."""
     array = cgutils.create_struct_proxy(signature.args[0])(context, builder, values[0])
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [values[1]])
 
@@ -148,7 +149,9 @@ def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: i
     first = panel * panels.shape[1]
     total = _filled(0.0, 0.0)
     for at in range(starts[j], starts[j + 1]):
-        total = total + _load(panels, first + columns[np.uint64(at)]) * entries[np.uint64(at)]
+        total = (
+            total + _load(panels, first + np.int64(columns[np.uint64(at)])) * entries[np.uint64(at)]
+        )
     if kind == RBF:
         total = (_load(panels, first + panels.shape[1] - 1) + norms[j]) - total * 2.0
         for column in range(dense.shape[1]):
@@ -167,11 +170,25 @@ def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: i
 
 
 @_uncounted
-def fill_matrix(formula: tuple, panels: np.ndarray, vectors: tuple, out: np.ndarray) -> None:
-    """Write the kernel of vector j and row i to `out[j, i]`; `out` is as wide as the panels."""
+def fill_row(source: tuple, j: int, out: np.ndarray) -> None:
+    """Write the kernel of vector j and each row of the panels to `out[j]`, which is as wide."""
+    formula, panels, vectors = source
     for panel in range(len(panels)):
-        for j in range(len(out)):
-            _store(out, j * len(panels) + panel, _values(formula, panels, panel, vectors, j))
+        _store(out, j * len(panels) + panel, _values(formula, panels, panel, vectors, j))
+
+
+@cache
+def row_filler() -> Any:
+    """`fill_row` as a pointer, which a kernel in another file can call and still be cached."""
+    single, position = types.float32, types.int64
+    formula = types.Tuple([position, types.float64, position, types.float64])
+    vectors = [single[:, ::1], single[::1], position[::1], types.uint32[::1], single[::1]]
+    source = types.Tuple([formula, single[:, :, ::1], types.Tuple(vectors)])
+    return cfunc(types.void(source, position, single[:, ::1]), cache=True)(_call_fill_row)
+
+
+def _call_fill_row(source: tuple, j: int, out: np.ndarray) -> None:
+    fill_row(source, j, out)
 
 
 @_uncounted
@@ -189,42 +206,3 @@ def weighted_sums(
             values = _values(formula, panels, panel, vectors, j)
             for at in range(starts[j], starts[j + 1]):
                 _accumulate(sums, first + outputs[np.uint64(at)], factors[np.uint64(at)], values)
-
-
-@kernel_with(fastmath={"contract"})
-def pack_panels(X: np.ndarray, rows: np.ndarray, layout: tuple) -> np.ndarray:
-    """`X[rows]` as panels x columns x 32; an extra column is the sparse part's squared norm."""
-    order, origin, n_dense = layout
-    panels = np.zeros((-(-len(rows) // WIDTH), len(order) + 1, WIDTH), np.float32)
-    for i in range(len(rows)):
-        norm = np.float32(0.0)
-        for column in range(len(order)):
-            value = X[rows[i], order[column]] - origin[column]
-            panels[i // WIDTH, column, i % WIDTH] = value
-            if column >= n_dense:
-                norm += value * value
-        panels[i // WIDTH, len(order), i % WIDTH] = norm
-    return panels
-
-
-@kernel_with(fastmath={"contract"})
-def pack_vectors(X: np.ndarray, rows: np.ndarray, layout: tuple) -> tuple:
-    """`X[rows]` as its dense columns, and the squared norms and CSR arrays of the sparse ones."""
-    order, origin, n_dense = layout
-    dense = np.empty((len(rows), n_dense), np.float32)
-    norms = np.zeros(len(rows), np.float32)
-    starts = np.zeros(len(rows) + 1, np.int64)
-    columns = np.empty(len(rows) * (len(order) - n_dense), np.int64)
-    entries = np.empty(len(columns), np.float32)
-    at = 0
-    for j in range(len(rows)):
-        for column in range(len(order)):
-            value = X[rows[j], order[column]] - origin[column]
-            if column < n_dense:
-                dense[j, column] = value
-            elif value != 0:
-                columns[at], entries[at] = column, value
-                norms[j] += value * value
-                at += 1
-        starts[j + 1] = at
-    return dense, norms, starts, columns, entries

@@ -9,6 +9,7 @@ Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 import heapq
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from dclassify.kernels import kernel, kernel_with
 
 # A search packs a float32 and a position into one integer, because the maximum of integers compiles
 # to vector instructions and a search for a position does not. Ties go to the later position.
-MAX_WORKING_SET = 1024
+MAX_WORKING_SET = 2048
 _POSITION = MAX_WORKING_SET - 1
 _NO_KEY = -(2**31)
 _LEAST_CURVATURE = np.float32(1e-12)
@@ -101,17 +102,19 @@ def _mark(chosen: np.ndarray, heap: list[tuple[float, int]]) -> int:
 
 @kernel
 def optimise(
-    block: np.ndarray, state: tuple, members: np.ndarray, tol: float, max_steps: int
+    block: tuple, fill_row: Callable, state: tuple, members: np.ndarray, tol: float, max_steps: int
 ) -> tuple[np.ndarray, int]:
-    """Run SMO on `members`, whose kernel matrix is `block`; give their new values and the steps."""
+    """Run SMO on `members`; give their new values and the steps.
+
+    `block` is their kernel matrix. Most never move, so `fill_row` computes rows as they are needed.
+    """
     all_scores, all_beta, all_low, all_high, all_groups = state
-    size = block.shape[1]
+    size = block[0].shape[1]
     beta, low, high = np.zeros(size), np.zeros(size), np.zeros(size)
-    diagonal, score = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    filled, score = np.zeros(size, np.bool_), np.zeros(size, np.float32)
     groups = np.zeros(len(all_groups), np.int64)
     for t, member in enumerate(members):
         beta[t], low[t], high[t] = all_beta[member], all_low[member], all_high[member]
-        diagonal[t] = block[t, t]
         for group in range(len(groups)):
             groups[group] += member < all_groups[group]
     levels = np.zeros(len(groups) - 1, np.float32)
@@ -126,14 +129,15 @@ def optimise(
     groups[-1] = size  # the padding has no room to move, and whole panels make quicker loops
     barriers = np.empty(size, np.float32), np.empty(size, np.float32)
     local = score, beta, low, high, groups
-    steps = _iterate(block, diagonal, local, barriers, levels, tol, max_steps)
+    steps = _iterate(block, fill_row, filled, local, barriers, levels, tol, max_steps)
     return beta[: len(members)], steps
 
 
 @kernel_with(_nrt=False, fastmath={"contract"})
 def _iterate(
-    block: np.ndarray,
-    diagonal: np.ndarray,
+    block: tuple,
+    fill_row: Callable,
+    filled: np.ndarray,
     state: tuple,
     barriers: tuple,
     levels: np.ndarray,
@@ -141,6 +145,7 @@ def _iterate(
     max_steps: int,
 ) -> int:
     score, beta, low, high, groups = state
+    matrix, diagonal, source = block
     no_rise, no_fall = barriers  # minus infinity where a variable is at that bound, else zero
     for t in range(len(beta)):
         _set_barriers(state, barriers, t)
@@ -151,12 +156,18 @@ def _iterate(
             riser = _best_riser(score, no_rise, levels[group], span)
             if span[0] == span[1] or no_rise[riser] < 0:
                 continue
-            gain, gap = _best_faller(block, diagonal, score, no_fall, riser, span)
+            if not filled[riser]:
+                fill_row(source, riser, matrix)
+                filled[riser], diagonal[riser] = True, matrix[riser, riser]
+            gain, gap = _best_faller(matrix, diagonal, score, no_fall, riser, span)
             if gap > tol and gain > best_gain:
                 i, j, best_gain, moved = riser, gain & _POSITION, gain, group
         if i < 0 or not (score[i] > score[j] and no_fall[j] == 0):
             return steps
-        curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * block[i, j], _LEAST_CURVATURE)
+        if not filled[j]:
+            fill_row(source, j, matrix)
+            filled[j], diagonal[j] = True, matrix[j, j]
+        curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE)
         headroom, footroom = high[i] - beta[i], beta[j] - low[j]
         step = min((score[i] - score[j]) / curvature, headroom, footroom)
         beta[i] = high[i] if step == headroom else min(beta[i] + step, high[i])
@@ -164,7 +175,7 @@ def _iterate(
         _set_barriers(state, barriers, i)
         _set_barriers(state, barriers, j)
         for t in range(len(score)):
-            score[t] -= np.float32(step) * (block[i, t] - block[j, t])
+            score[t] -= np.float32(step) * (matrix[i, t] - matrix[j, t])
         levels[moved] = score[i]
     return max_steps
 
@@ -194,7 +205,7 @@ def _best_riser(score: np.ndarray, no_rise: np.ndarray, level: np.float32, span:
 
 @_inlined
 def _best_faller(
-    block: np.ndarray,
+    matrix: np.ndarray,
     diagonal: np.ndarray,
     score: np.ndarray,
     no_fall: np.ndarray,
@@ -205,7 +216,7 @@ def _best_faller(
     best, widest = np.int32(0), np.int32(0)
     for t in range(span[0], span[1]):
         difference = score[i] - score[t] + no_fall[t]
-        curvature = diagonal[i] + diagonal[t] - np.float32(2) * block[i, t]
+        curvature = diagonal[i] + diagonal[t] - np.float32(2) * matrix[i, t]
         curvature = curvature if curvature > _LEAST_CURVATURE else _LEAST_CURVATURE
         gain = _bits(difference * abs(difference) / curvature)
         best = max(best, np.int32((gain & ~_POSITION) | np.int32(t)))

@@ -6,27 +6,30 @@ The nu forms also hold the sum of each sign constant. A round picks a working se
 violators, keeping up to half of the last one (Wen et al., ThunderSVM, 2018), optimises it by SMO,
 and updates every score from the variables that moved. When most variables have settled at a bound,
 the others are solved as a smaller problem of the same kind, and the settled ones catch up
-afterwards in one step (shrinking; Joachims, 1999).
+afterwards in one step (shrinking; Joachims, 1999). A problem that fits one set needs no choosing.
 
 Memory is a few copies of the rows and one working set's kernel matrix. Nothing crosses the network.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from dclassify.engine import stop_if_cancelled
-from dclassify.svm import smo
+from dclassify.svm import simd, smo
 from dclassify.svm.kernel import Kernel, Points
 
-_LARGE_TABLE = 6000  # rows from which fewer rounds make up for a working set of twice the size
+_SET_WORK = 2**20  # multiply-adds in a row of the set's matrix: wide rows must still fit the cache
+_LEAST_SET = 128
 _STEPS_PER_MEMBER = 20
 _LEAST_CHARGE = 64  # steps that a round counts for, so that the limit on steps also limits rounds
 _ROUND_GOAL = 0.05  # a working set is left when its gap is this share of the problem's
 _SHRUNK_GOAL = 0.02  # and so is a shrunk problem
+_WHOLE_GOAL = 1e-4  # and a set that holds the whole problem, whose float32 scores allow no less
 _SHRINK_BELOW = 0.6  # the share of unsettled variables at which shrinking pays
 _ROUNDS_BEFORE_SHRINKING = 2
+_GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -116,10 +119,13 @@ def _arrange(signs: np.ndarray, by_sign: bool) -> tuple[np.ndarray, np.ndarray]:
 
     The order is scattered, so that ties in a sorted table do not all fall in one of its corners.
     """
-    order = np.argsort(np.arange(len(signs), dtype=np.uint32) * np.uint32(2654435761))
+    stride = round(len(signs) * _GOLDEN_SECTION)
+    while math.gcd(stride, len(signs)) > 1:
+        stride += 1
+    order = np.arange(len(signs)) * stride % len(signs)
     if not by_sign:
         return order, np.array([0, len(signs)])
-    order = order[np.argsort(signs[order], kind="stable")]
+    order = order[np.argsort(signs[order] > 0, kind="stable")]
     return order, np.array([0, np.count_nonzero(signs < 0), len(signs)])
 
 
@@ -134,6 +140,7 @@ class _Problem:
     low: np.ndarray
     high: np.ndarray
     groups: np.ndarray
+    packed: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -141,7 +148,7 @@ class _Problem:
 
     @property
     def _set_size(self) -> int:
-        return smo.MAX_WORKING_SET // (1 if len(self.points.X) >= _LARGE_TABLE else 2)
+        return min(max(_SET_WORK // self.points.row_work, _LEAST_SET), smo.MAX_WORKING_SET)
 
     def minimise(self, tol: float, max_steps: int) -> int:
         """Run rounds until the gap is `tol`, the steps run out or none helps; count the steps."""
@@ -153,7 +160,10 @@ class _Problem:
             if gap <= tol:
                 break
             unsettled = smo.find_unsettled(self.state, tops, bottoms)
-            if rounds >= _ROUNDS_BEFORE_SHRINKING and self._worth_shrinking(unsettled):
+            if len(self.rows) <= self._set_size:
+                goal = max(0.9 * tol, gap * _WHOLE_GOAL)
+                taken = self._optimise(np.flatnonzero(unsettled), goal, max_steps - steps)
+            elif rounds >= _ROUNDS_BEFORE_SHRINKING and unsettled.mean() < _SHRINK_BELOW:
                 goal = max(tol, gap * _SHRUNK_GOAL)
                 taken, rounds = self._minimise_part(unsettled, goal, max_steps - steps), 0
             else:
@@ -165,15 +175,11 @@ class _Problem:
             steps += max(taken, _LEAST_CHARGE)
         return steps
 
-    def _worth_shrinking(self, unsettled: np.ndarray) -> bool:
-        size = len(unsettled)
-        return size > 2 * self._set_size and int(np.count_nonzero(unsettled)) < _SHRINK_BELOW * size
-
     def _optimise(self, members: np.ndarray, tol: float, max_steps: int) -> int:
         rows = self.rows[members]
-        max_steps = min(max_steps, _STEPS_PER_MEMBER * self._set_size)
+        max_steps = min(max_steps, _STEPS_PER_MEMBER * max(len(members), _LEAST_SET))
         beta, steps = smo.optimise(
-            self.points.block(rows, rows), self.state, members, tol, max_steps
+            self.points.block(rows), simd.row_filler(), self.state, members, tol, max_steps
         )
         self.follow(rows, beta - self.beta[members])
         self.beta[members] = beta
@@ -195,8 +201,7 @@ class _Problem:
         groups = np.searchsorted(variables, self.groups)
         return _Problem(self.points, rows, score, beta, low, high, groups)
 
-    @cached_property
-    def _packed(self) -> tuple[np.ndarray, np.ndarray]:
+    def _pack(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows (regression has two variables for each), and each variable's place."""
         used = np.zeros(len(self.points.X), bool)
         used[self.rows] = True
@@ -206,7 +211,7 @@ class _Problem:
         """Bring the scores up to date with changes to the coefficients of `rows`."""
         moved = changes.nonzero()[0]
         if len(moved):
-            packed, places = self._packed
+            packed, places = self.packed = self.packed or self._pack()
             self.score -= self.points.expand(packed, rows[moved], changes[moved])[places]
 
     def levels(self) -> np.ndarray:

@@ -13,7 +13,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from dask.utils import format_bytes
 
 from dclassify.data.block import Block
 from dclassify.data.encoding import Encoder
@@ -93,15 +92,15 @@ class Trainer:
         return trained
 
     def _bytes_needed(self, n_rows: int) -> int:
-        """Five float32 copies of the rows (gathered, packed, shrunk), and the solver's arrays."""
-        return int(n_rows) * (5 * 4 * self.encoder.width + 320)
+        """Eight float32 copies of the rows (gathered, packed, shrunk), and the solver's arrays."""
+        return int(n_rows) * (8 * 4 * self.encoder.width + 320)
 
     def _require_room(self, n_rows: int, subject: str, way_out: str) -> None:
         needed, room = self._bytes_needed(n_rows), capacity().memory
         if needed > room:
             raise ValueError(
                 f"An exact SVM needs the {n_rows:,} rows{subject} in one place: about "
-                f"{format_bytes(needed)}, where a task may use {format_bytes(room)}. "
+                f"{needed / 1e6:,.1f} MB, where a task may use {room / 1e6:,.1f} MB. "
                 f"{way_out}, or give the workers more memory."
             )
 

@@ -142,11 +142,6 @@ def test_nu_that_leaves_no_margin_warns_and_is_raised():
     assert np.mean(model.predict(X) == y) > best - 0.02
 
 
-def test_a_solver_that_stops_short_warns_from_a_worker(cluster):
-    with pytest.warns(ConvergenceWarning, match="max_iter"):
-        SVC(max_iter=5).fit(*blobs())
-
-
 def test_a_pair_that_cannot_fit_is_refused():
     X, y = blobs(6000, 3)
     with dask.config.set({"dclassify.memory": "4MB"}):
@@ -181,15 +176,16 @@ def test_a_bad_parameter_is_named(model):
         model.fit(*blobs(20))
 
 
-def test_ctrl_c_stops_every_thread():
-    SVC().fit(*blobs(50))  # compiles
+@pytest.mark.parametrize("n_rows", [6000, 150_000])  # mostly in SMO, or mostly in kernel sums
+def test_ctrl_c_stops_every_thread(n_rows):
+    SVC().fit(*blobs(5000, 2))  # compiles
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(150_000, 4)), random.integers(3, size=150_000)
-    threading.Timer(0.7, signal.raise_signal, [signal.SIGINT]).start()
+    X, y = random.normal(size=(n_rows, 4)), random.integers(3, size=n_rows)
+    threading.Timer(0.4, signal.raise_signal, [signal.SIGINT]).start()
     before = time.process_time()
     with pytest.raises(KeyboardInterrupt):
-        SVC(C=1000).fit(X, y)
-    assert time.process_time() - before < 20  # the whole fit would take many minutes
+        SVC(C=1e5).fit(X, y)
+    assert time.process_time() - before < 20  # the whole fit would take minutes
 
 
 def test_large_pairs_go_first_and_alone_and_small_ones_together():

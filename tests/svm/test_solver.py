@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,23 @@ def test_a_start_outside_the_box_is_repaired_and_an_optimal_one_is_kept():
     assert_optimal(RBF, X, signs, -1.0, upper, solution)
     again = solve(RBF, X, signs, -1.0, upper, solution.alpha, tol=2e-3)
     assert np.array_equal(again.alpha, solution.alpha)
+
+
+def test_wide_rows_end_optimal_with_a_smaller_working_set():
+    X, signs = noisy_rule(700)
+    X = X @ np.random.default_rng(4).normal(size=(4, 2500)).astype(np.float32) / 50
+    upper = np.ones(len(X))
+    assert_optimal(RBF, X, signs, -1.0, upper, solve(RBF, X, signs, -1.0, upper))
+
+
+def test_memory_is_a_working_set_and_a_few_copies_of_the_rows():
+    X, signs = noisy_rule(20_000)
+    solve(RBF, X[:3000], signs[:3000], -1.0, np.ones(3000))  # loads the kernels
+    tracemalloc.start()
+    solve(RBF, X, signs, -1.0, np.ones(len(X)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**24 + 500 * len(X)  # the kernel matrix would take 80,000 bytes a row
 
 
 def test_threads_do_not_change_a_bit():
