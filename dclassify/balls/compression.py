@@ -22,8 +22,8 @@ from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, stop_if_cancelled, summarise
 
 # A new threshold lets this share of the leaves join a sibling. Less means more rebuilding, and more
-# leaves the tree further below its bound.
-_JOINING_SHARE = 0.15
+# leaves the tree further below its bound, which is no harm while most of the input is yet to come.
+_FIRST_JOINING_SHARE, _LAST_JOINING_SHARE = 0.8, 0.08
 _LEAST_GROWTH = 1.002
 _GROWTH_WHEN_STUCK = 1.1
 
@@ -48,16 +48,18 @@ def compress(balls: Balls, max_balls: int, threshold: float, distance: str) -> S
         waiting = waiting[tree.insert(waiting, threshold) :]
         if not tree.overflows:
             return Summary(tree.leaves(), threshold)
-        threshold = _grown(threshold, tree)
+        share = _FIRST_JOINING_SHARE * (len(waiting) / len(balls)) ** 2
+        threshold = _grown(threshold, tree, max(share, _LAST_JOINING_SHARE))
         kept = Balls.concatenate([tree.leaves()[random.permutation(len(tree))], left_over])
 
 
-def _grown(threshold: float, tree: CFTree) -> float:
+def _grown(threshold: float, tree: CFTree, share: float) -> float:
     radii = tree.joining_radii()
     beyond = radii[radii > threshold]
     if not len(beyond):
         return threshold * _GROWTH_WHEN_STUCK
-    return max(float(np.quantile(beyond, _JOINING_SHARE)), threshold * _LEAST_GROWTH)
+    rank = int(share * len(beyond))
+    return max(float(np.partition(beyond, rank)[rank]), threshold * _LEAST_GROWTH)
 
 
 def share_out(total: int, class_rows: Integers) -> Integers:

@@ -46,6 +46,8 @@ class Balls:
         return len(self.features)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Balls":
+        if isinstance(chosen, np.ndarray) and chosen.dtype != bool:
+            return Balls(self.features.take(chosen, axis=0), self.units)  # faster than indexing
         return Balls(self.features[chosen], self.units)
 
     @property
@@ -79,9 +81,13 @@ class Balls:
 
     def pooled(self, group: np.ndarray, n_groups: int) -> "Balls":
         """The union of the balls in each group. A group without any has a count of zero."""
-        pools = np.zeros((n_groups, self.features.shape[1]))
-        _pool(self.features, self.units, group.astype(np.int64, copy=False), pools)
-        return Balls(pools, self.units)
+        pools = Balls(np.zeros((n_groups, self.features.shape[1])), self.units)
+        pools.absorb(self, group)
+        return pools
+
+    def absorb(self, others: "Balls", place: np.ndarray) -> None:
+        """Add each of `others` to the ball at its `place`."""
+        _pool(others.features, self.units, place.astype(np.int64, copy=False), self.features)
 
 
 @kernel

@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dclassify.balls.compression import join_classes, rows_by_class
 from dclassify.balls.features import Balls
@@ -22,6 +21,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, Workspace, summarise
+from dclassify.kernels import kernel
 from dclassify.svm.pairwise import OneVsOne
 
 Scores = list[Floats]  # per class, a row of each row's weight and then its margins
@@ -48,6 +48,7 @@ class Tally(NamedTuple):
     cell: Integers
     balls: Balls
     sums: Floats
+    is_total: bool = False
 
 
 class Measures(NamedTuple):
@@ -59,40 +60,27 @@ class Measures(NamedTuple):
     slope: Floats  # cells x columns: the loss times the row's offset from the centre
 
 
-class _Placed(NamedTuple):
-    points: Balls
-    classes: Integers
-    leaves: Integers
-
-
 @dataclass(frozen=True)
 class Guide:
-    """`space[0]` is the partition before any cut, and later items are machines."""
+    """Passes over `rows`. `space` holds the machines that were measured, and the per-row caches."""
 
     rows: Rows
     encoder: Encoder
     space: Workspace
 
     def pool(self, partition: Partition) -> Job[Balls]:
-        """The rows of each cell, as a ball."""
+        """The rows of each cell, as a ball. This pass caches nothing, so it suits a whole table."""
         return (yield from self._tally(partial(self._pool, partition), partition)).balls
 
     def measure(self, partition: Partition) -> Job[Measures]:
-        """The latest machine, on the rows of each cell."""
+        """The latest machine on the rows of each cell. `partition` may only grow between calls."""
         visit = partial(self._measure, partition, len(self.space) - 1)
-        _, cells, sums = yield from self._tally(visit, partition)
+        _, cells, sums, _ = yield from self._tally(visit, partition)
         margins, loss, moment = np.split(sums, [-1 - cells.n_columns, -cells.n_columns], axis=1)
         return Measures(cells, margins, loss[:, 0], moment - loss * cells.centre)
 
     def score(self, machines: OneVsOne) -> Job[Scores]:
         return summarise(partial(self._score, machines), join_scores)
-
-    def _score(self, machines: OneVsOne, block: Block) -> Scores:
-        build = partial(rows_by_class, self.rows, self.encoder, block)
-        by_class = block.cached("scored", build, self.space)
-        points, classes = join_classes(by_class)
-        scores = np.column_stack([points.weight, margins_of(machines, points.centre, classes)])
-        return np.split(scores, np.cumsum([len(each) for each in by_class[:-1]], dtype=int))
 
     def _tally(self, visit: partial[list[Tally]], partition: Partition) -> Job[Tally]:
         n_cells = len(partition)
@@ -100,23 +88,32 @@ class Guide:
         return _total((yield from summarise(visit, partial(_merge, n_cells), nbytes)), n_cells)
 
     def _pool(self, partition: Partition, block: Block) -> list[Tally]:
-        points, _, leaves = self._place(block)
-        return [Tally(partition.follow_cuts(points, leaves), points, np.empty((len(points), 0)))]
+        points, classes = self._read(block)
+        cell = partition.locate(points, classes, self.rows.schema.n_classes)
+        return [_total([Tally(cell, points, np.empty((len(points), 0)))], len(partition))]
 
     def _measure(self, partition: Partition, number: int, block: Block) -> list[Tally]:
-        points, classes, leaves = block.cached("guide", partial(self._place, block), self.space)
-        measured, margins = block.recall("margins", self.space) or (None, None)
+        points, classes = self._cached_rows(block)
+        unmeasured = classes, self.rows.schema.n_classes, None, None
+        cell, n_cells, margins, measured = block.recall("measured", self.space) or unmeasured
+        cell = partition.locate(points, cell, n_cells)
         if measured != number:
             margins = margins_of(self.space[number], points.centre, classes)
-            block.keep("margins", (number, margins), self.space)
+        block.keep("measured", (cell, len(partition), margins, number), self.space)
         loss = np.maximum(1 - margins, 0).sum(axis=1, keepdims=True)
         sums = np.hstack([margins, loss, loss * points.centre]) * points.weight[:, None]
-        return [Tally(partition.follow_cuts(points, leaves), points, sums)]
+        return [Tally(cell, points, sums)]
 
-    def _place(self, block: Block) -> _Placed:
-        by_class = rows_by_class(self.rows, self.encoder, block)
-        leaves = [self.space[0].locate(*each) for each in enumerate(by_class)]
-        return _Placed(*join_classes(by_class), np.concatenate(leaves))
+    def _score(self, machines: OneVsOne, block: Block) -> Scores:
+        points, classes = self._cached_rows(block)
+        scores = np.column_stack([points.weight, margins_of(machines, points.centre, classes)])
+        return np.split(scores, np.searchsorted(classes, range(1, self.rows.schema.n_classes)))
+
+    def _cached_rows(self, block: Block) -> tuple[Balls, Integers]:
+        return block.cached(self.rows.weighting, partial(self._read, block), self.space)
+
+    def _read(self, block: Block) -> tuple[Balls, Integers]:
+        return join_classes(rows_by_class(self.rows, self.encoder, block))
 
 
 def join_scores(*parts: Scores) -> Scores:
@@ -124,18 +121,34 @@ def join_scores(*parts: Scores) -> Scores:
 
 
 def sum_by(group: Integers, values: Floats, n_groups: int) -> Floats:
-    ends = np.arange(len(group) + 1)
-    return sparse.csc_array((np.ones(len(group)), group, ends), (n_groups, len(group))) @ values
+    sums = np.zeros((n_groups, values.shape[1]))
+    _add_by(group, values, sums)
+    return sums
+
+
+@kernel
+def _add_by(group: Integers, values: Floats, sums: Floats) -> None:
+    for i in range(len(group)):
+        for j in range(values.shape[1]):
+            sums[group[i], j] += values[i, j]
 
 
 def _merge(n_cells: int, left: list[Tally], right: list[Tally]) -> list[Tally]:
     """A block may have far fewer sampled rows than there are cells, so totalling is put off."""
     both = left + right
-    return both if sum(len(each.cell) for each in both) <= n_cells else [_total(both, n_cells)]
+    return both if sum(len(each.cell) for each in both) < n_cells else [_total(both, n_cells)]
 
 
 def _total(tallies: list[Tally], n_cells: int) -> Tally:
-    cell = np.concatenate([each.cell for each in tallies])
-    balls = Balls.concatenate([each.balls for each in tallies])
-    sums = np.concatenate([each.sums for each in tallies])
-    return Tally(np.arange(n_cells), balls.pooled(cell, n_cells), sum_by(cell, sums, n_cells))
+    """One entry per cell. A first tally that is already so is added to in place."""
+    total, *others = tallies
+    if not total.is_total:
+        balls, sums = (
+            total.balls.pooled(total.cell, n_cells),
+            sum_by(total.cell, total.sums, n_cells),
+        )
+        total = Tally(np.arange(n_cells), balls, sums, is_total=True)
+    for cell, balls, sums, _ in others:
+        total.balls.absorb(balls, cell)
+        _add_by(cell, sums, total.sums)
+    return total

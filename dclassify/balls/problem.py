@@ -18,7 +18,7 @@ from dclassify.svm.kernel import Kernel
 from dclassify.svm.solver import solve
 
 _MAX_SOLVES = 200
-_COLLAPSED_BELOW = 1e-3  # the damping at which w counts as zero
+_COLLAPSE_GAP = 1e-4  # w counts as zero once the dual shows that no w gains more than this share
 
 
 class BallProblem(NamedTuple):
@@ -41,21 +41,32 @@ class BallSolution(NamedTuple):
 
 def solve_balls(kernel: Kernel, problem: BallProblem, tol: float) -> BallSolution:
     centres, signs, costs, radii, margins = problem
+    constant = _best_constant(problem) if radii.any() else None
     norm, damping, beta = 0.0, 1.0, None
     for _ in range(_MAX_SOLVES):
         svm = solve(kernel, centres, signs, -(margins + radii * norm), damping * costs, beta, tol)
         new_norm = float(np.sqrt(max(svm.squared_norm, 0.0)))
         pull = float(svm.alpha @ radii) / damping
+        dual = svm.alpha @ margins / damping - max(new_norm / damping - pull, 0) ** 2 / 2
+        if constant and (dual >= constant.objective * (1 - _COLLAPSE_GAP) or not new_norm):
+            return constant
         new_damping = new_norm / (new_norm + pull) if pull else 1.0
         change = max(abs(new_damping / damping - 1), abs(new_norm - norm) * radii.max())
-        collapsed = new_damping < _COLLAPSED_BELOW
-        if collapsed or change <= tol:
+        if change <= tol:
             break
         norm, damping, beta = new_norm, new_damping, svm.alpha * (new_damping / damping)
-    converged = svm.converged and (collapsed or change <= tol)
     slack = np.maximum(margins + radii * new_norm - signs * (svm.outputs + svm.bias), 0)
     objective = new_norm**2 / 2 + float(costs @ slack)
-    return BallSolution(svm.alpha, svm.bias, objective, converged, collapsed)
+    if constant and constant.objective <= objective:
+        return constant
+    return BallSolution(svm.alpha, svm.bias, objective, svm.converged and change <= tol, False)
+
+
+def _best_constant(problem: BallProblem) -> BallSolution:
+    """The optimum at w = 0, for margins of 1: every row gets the heavier class."""
+    excess = float(problem.signs @ problem.costs)
+    objective = float(problem.costs.sum()) - abs(excess)
+    return BallSolution(np.zeros(len(problem.signs)), float(np.sign(excess)), objective, True, True)
 
 
 def kernel_radii(kernel: Kernel, balls: Balls) -> Floats:

@@ -2,7 +2,7 @@
 
 BIRCH divides each class into coarse cells. A round trains a machine, measures it on the rows, and
 cuts in two the cells whose hinge loss their centres tell worst, across the direction in which the
-loss grows. Cells near the margin are then a ball each, and those safely beyond it are compressed
+loss grows. Cells near the margin are then a ball each, and those safely beyond it are merged
 again, so that most of `max_balls` is spent where it decides the model.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.balls.calibration import with_biases
-from dclassify.balls.compression import Compression, Summary, compress, join_classes, share_out
+from dclassify.balls.compression import Compression, Summary, join_classes, share_out
 from dclassify.balls.features import Balls
 from dclassify.balls.guide import ClassSample, Guide, Measures, sum_by
 from dclassify.balls.pairs import PairSolver, Solved, Training, margins_of
@@ -30,7 +30,7 @@ _BIAS_ROWS = 100_000
 _CELLS_PER_BALL = 4
 _DOUBLINGS = 3  # the first cells are fewer than `max_balls` by this many halvings
 _NEAR = 1.25  # the mean margin below which a cell should be a ball of its own
-_FAR_SHARE = 0.1  # of `max_balls`, for the cells that are compressed again
+_FAR_SHARE = 0.1  # of `max_balls`, for the cells that are merged again
 _DRAFT_TOL = 0.03
 
 
@@ -52,36 +52,38 @@ class Refinement:
     def run(self) -> Job[Trained]:
         class_rows = self.solver.class_rows
         if class_rows.sum() <= self.max_balls:
-            summaries = yield from self._compression(class_rows).run()
+            summaries = yield from Compression(
+                self.rows, self.encoder, class_rows, self.distance
+            ).run()
             return (yield from _train(self.solver, _unrefined(summaries)))
         n_present = int(np.count_nonzero(class_rows))
         n_rounds = self.n_rounds if n_present > 1 else 0
         n_cells = max(self.max_balls >> min(n_rounds, _DOUBLINGS), 4 * n_present)
-        compression = self._compression(share_out(min(n_cells, self.max_balls), class_rows))
-        with progress(2 + n_rounds, "compress, refine, solve", "step") as bar, workspace() as space:
+        sample = self._sample("bias", max(_BIAS_ROWS, self.max_balls))
+        # Before refinement BIRCH only places the first cells, for which a sample is enough.
+        quotas = share_out(min(n_cells, self.max_balls), class_rows)
+        compression = Compression(
+            sample if n_rounds else self.rows, self.encoder, quotas, self.distance
+        )
+        with progress(2 + n_rounds, "training", "step") as bar, workspace() as space:
             summaries = yield from once(compression.key, compression.run)
             bar.update()
-            checker = Guide(self._sample("bias", _BIAS_ROWS), self.encoder, space)
+            checker = Guide(sample, self.encoder, space)
             training = _unrefined(summaries)
             if n_rounds:
-                training = yield from self._refined(summaries, checker, bar.update)
+                training = yield from self._refined(training, checker, bar.update)
             measured = self.solver.radius_scale is None and training.balls.scatter.any()
             trained = yield from _train(self.solver, training, checker if measured else None)
             bar.update()
             return trained
 
-    def _compression(self, quotas: Integers) -> Compression:
-        return Compression(self.rows, self.encoder, quotas, self.distance)
-
     def _refined(
-        self, summaries: list[Summary], checker: Guide, round_done: Callable[[], object]
+        self, training: Training, checker: Guide, round_done: Callable[[], object]
     ) -> Job[Training]:
         drafter = replace(self.solver, tol=max(self.solver.tol, _DRAFT_TOL), radius_scale=None)
-        partition = Partition.around([summary.balls for summary in summaries])
+        partition = Partition.around(training.balls, training.classes, training.n_cells)
         n_guiding = max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS)
         guide = replace(checker, rows=self._sample("guide", n_guiding))
-        guide.space.append(partition)
-        training = _unrefined(summaries)
         for number in range(1, self.n_rounds + 1):
             machines = (yield from _train(drafter, training, checker)).machines
             guide.space.append(machines)
@@ -149,15 +151,8 @@ class Refinement:
         order = np.argsort(self._nearest(margins, classes), kind="stable")
         far = order[self.max_balls - self._n_far_balls :]
         n_far = np.bincount(classes[far], minlength=margins.shape[1])
-        members = [far[classes[far] == code] for code in range(len(n_far))]
-        coarse = Partition.around(
-            [
-                compress(cells[at], int(quota), 0.0, self.distance).balls
-                for at, quota in zip(members, share_out(self._n_far_balls, n_far), strict=True)
-            ]
-        )
-        for code, at in enumerate(members):
-            groups[at] = len(cells) + coarse.locate(code, cells[at])
+        coarse = Partition.around(cells[far], classes[far], share_out(self._n_far_balls, n_far))
+        groups[far] = len(cells) + coarse.locate(cells[far], classes[far], len(n_far))
         return groups
 
 

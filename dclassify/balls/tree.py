@@ -22,9 +22,12 @@ BRANCHES = 32
 MIN_BRANCHES = 8  # what a split leaves in each half, which bounds the tree's size and height
 MAX_HEIGHT = 24
 NO_CHILD = -1
+_SAMPLED_LEAVES = 500
 ROOT, N_NODES, N_LEAVES = range(3)
 
 inlined = kernel_with(inline="always")
+# Counting references to the views of a node would cost more than searching it.
+uncounted = kernel_with(_nrt=False)
 
 
 class CFTree:
@@ -50,46 +53,31 @@ class CFTree:
     def insert(self, balls: Balls, threshold: float) -> int:
         """Insert `balls` in order until the tree overflows, and return how many went in."""
         arrays = self.entries, self.child, self.size, self.state, self.units
-        return _insert(*arrays, balls.features, self.distance, float(threshold), self.max_leaves)
+        scratch = np.empty(BRANCHES), np.empty((MAX_HEIGHT, 2), dtype=np.int64)
+        limits = float(threshold), self.max_leaves
+        return _insert(*arrays, *scratch, balls.features, self.distance, *limits)
 
     def leaves(self) -> Balls:
-        nodes, slots = np.nonzero(self.is_leaf())
+        nodes, slots = np.nonzero(self._is_leaf())
         return Balls(np.ascontiguousarray(self.entries[nodes, :, slots]), self.units)
 
-    def is_leaf(self) -> np.ndarray:
+    def _is_leaf(self) -> np.ndarray:
         """For every node in use and every slot, whether it holds a leaf."""
         used = slice(self.state[N_NODES])
         return (self.child[used] == NO_CHILD) & (np.arange(BRANCHES) < self.size[used, None])
 
     def joining_radii(self) -> np.ndarray:
-        """For every leaf, the threshold at which it would join its nearest sibling."""
-        nodes, slots = np.divmod(np.flatnonzero(self.is_leaf()), BRANCHES)
+        """For a sample of the leaves, the threshold at which each joins its nearest sibling."""
+        sample = np.flatnonzero(self._is_leaf())[:: 1 + len(self) // _SAMPLED_LEAVES]
+        nodes, slots = np.divmod(sample, BRANCHES)
         return _joining_radii(self.entries, self.size, nodes, slots, self.distance)
-
-
-class Locator:
-    """Finds a nearby ball for any point, by descending a finished tree of the balls' centres."""
-
-    def __init__(self, balls: Balls) -> None:
-        tree = CFTree(balls.units, len(balls), "euclidean")
-        tree.insert(balls, threshold=0.0)
-        is_leaf = tree.is_leaf()
-        self.n_leaves = len(tree)
-        self.root = int(tree.state[ROOT])
-        self.entries = tree.entries[: len(is_leaf)].copy()
-        self.size = tree.size[: len(is_leaf)].copy()
-        self.child = tree.child[: len(is_leaf)].copy()
-        self.child[is_leaf] = ~np.arange(self.n_leaves)
-
-    def locate(self, points: Balls) -> np.ndarray:
-        """The number of the leaf, below `n_leaves`, at which each point arrives."""
-        return _locate(self.entries, self.child, self.size, self.root, points.features)
 
 
 @inlined
 def _squared_distances(node: np.ndarray, feature: np.ndarray, out: np.ndarray) -> None:
     """Columns go four at a time, which keeps the sums in registers for longer."""
-    out[:BRANCHES] = 0.0
+    for slot in range(len(out)):
+        out[slot] = 0.0
     whole = len(feature) - (len(feature) - MEAN) % 4
     for j in range(MEAN, whole, 4):
         a, b, c, d = feature[j], feature[j + 1], feature[j + 2], feature[j + 3]
@@ -110,11 +98,12 @@ def _joint_scatter(node: np.ndarray, slot: int, feature: np.ndarray, squared: fl
     return node[SCATTER, slot] + feature[SCATTER] + node[WEIGHT, slot] * share * squared
 
 
-@kernel
+@uncounted
 def distances(node: np.ndarray, size: int, feature: np.ndarray, kind: int, out: np.ndarray) -> None:
     """From `feature` to a node's entries. Only their order matters, so no root is taken."""
     if kind == MANHATTAN:
-        out[:] = 0.0
+        for slot in range(size):
+            out[slot] = 0.0
         for j in range(MEAN, len(feature)):
             for slot in range(size):
                 out[slot] += abs(node[j, slot] - feature[j])
@@ -137,15 +126,18 @@ def distances(node: np.ndarray, size: int, feature: np.ndarray, kind: int, out: 
 
 @inlined
 def _nearest(gaps: np.ndarray, size: int) -> int:
-    """The first slot with the smallest gap."""
-    best, smallest = 0, gaps[0]
-    for slot in range(1, size):
-        best = slot if gaps[slot] < smallest else best
-        smallest = min(smallest, gaps[slot])
-    return best
+    """The first slot with the smallest gap.
+
+    Gaps are never negative, so their bits sort as they do. With the slot in place of the last
+    five, the search is one minimum of integers, which needs no branches.
+    """
+    best = np.iinfo(np.int64).max - (BRANCHES - 1)
+    for slot in range(size):
+        best = min(best, (np.float64(gaps[slot]).view(np.int64) & -BRANCHES) | slot)
+    return best & (BRANCHES - 1)
 
 
-@kernel
+@uncounted
 def _joint_radius(node: np.ndarray, slot: int, feature: np.ndarray) -> float:
     squared = 0.0
     for j in range(MEAN, len(feature)):
@@ -154,7 +146,7 @@ def _joint_radius(node: np.ndarray, slot: int, feature: np.ndarray) -> float:
     return np.sqrt(_joint_scatter(node, slot, feature, squared) / weight)
 
 
-@kernel
+@kernel_with(_nrt=False, forceinline=True)
 def _absorb(node: np.ndarray, slot: int, feature: np.ndarray, units: np.ndarray) -> None:
     """Add a feature to an entry, which may be all zeros."""
     share = feature[WEIGHT] / (node[WEIGHT, slot] + feature[WEIGHT])
@@ -170,7 +162,7 @@ def _absorb(node: np.ndarray, slot: int, feature: np.ndarray, units: np.ndarray)
     node[COUNT, slot] += feature[COUNT]
 
 
-@kernel
+@kernel_with(_nrt=True)
 def _halves(features: np.ndarray, node: np.ndarray, kind: int) -> tuple[np.ndarray, int]:
     """Order a full node's entries between two that lie far apart, and say where to cut."""
     first, second = np.empty(BRANCHES), np.empty(BRANCHES)
@@ -183,12 +175,14 @@ def _halves(features: np.ndarray, node: np.ndarray, kind: int) -> tuple[np.ndarr
     for slot in range(size):
         first[slot] -= second[slot]
         cut += first[slot] < 0
-        for earlier in range(slot):
-            rank[earlier if first[earlier] > first[slot] else slot] += 1
+    for slot in range(size):
+        for other in range(size):
+            ahead = (first[other] < first[slot]) | ((first[other] == first[slot]) & (other < slot))
+            rank[slot] += ahead
     return rank, min(max(cut, MIN_BRANCHES), BRANCHES - MIN_BRANCHES)
 
 
-@kernel
+@kernel_with(_nrt=True)
 def _split(
     entries: np.ndarray,
     child: np.ndarray,
@@ -204,33 +198,37 @@ def _split(
     state[N_NODES] += 1
     size[parent] += 1
     child[parent, new_slot] = sibling
-    features, children = entries[full].T.copy(), child[full].copy()
+    features, children = np.empty((BRANCHES, entries.shape[1])), child[full].copy()
+    for field in range(entries.shape[1]):
+        entries[parent, field, slot] = 0.0
+        for i in range(BRANCHES):
+            features[i, field] = entries[full, field, i]
     rank, cut = _halves(features, entries[full], kind)
     size[full], size[sibling] = cut, BRANCHES - cut
-    entries[full] = 0.0
-    entries[parent, :, slot] = 0.0
+    entries[full].fill(0.0)
     for i in range(BRANCHES):
         stays = rank[i] < cut
         node, place = (full, rank[i]) if stays else (sibling, rank[i] - cut)
         child[node, place] = children[i]
-        _absorb(entries[node], place, features[i], units)
+        for field in range(entries.shape[1]):
+            entries[node, field, place] = features[i, field]
         _absorb(entries[parent], slot if stays else new_slot, features[i], units)
 
 
-@kernel
+@uncounted
 def _insert(
     entries: np.ndarray,
     child: np.ndarray,
     size: np.ndarray,
     state: np.ndarray,
     units: np.ndarray,
+    gaps: np.ndarray,
+    path: np.ndarray,  # a node and a slot per level; row 0 is for a new root
     features: np.ndarray,
     kind: int,
     threshold: float,
     max_leaves: int,
 ) -> int:
-    gaps = np.empty(BRANCHES)
-    path = np.empty((MAX_HEIGHT, 2), dtype=np.int64)  # node and slot; row 0 is for a new root
     for i in range(len(features)):
         if state[N_LEAVES] > max_leaves:
             return i
@@ -265,25 +263,12 @@ def _insert(
 def _joining_radii(
     entries: np.ndarray, size: np.ndarray, nodes: np.ndarray, slots: np.ndarray, kind: int
 ) -> np.ndarray:
-    radii, gaps = np.empty(len(nodes)), np.empty(BRANCHES)
+    radii, gaps, feature = np.empty(len(nodes)), np.empty(BRANCHES), np.empty(entries.shape[1])
     for i in range(len(nodes)):
         node, n_siblings = entries[nodes[i]], size[nodes[i]]
-        feature = node[:, slots[i]].copy()
+        for field in range(len(feature)):
+            feature[field] = node[field, slots[i]]
         distances(node, n_siblings, feature, kind, gaps)
         gaps[slots[i]] = np.inf
         radii[i] = _joint_radius(node, _nearest(gaps, n_siblings), feature)
     return radii
-
-
-@kernel
-def _locate(
-    entries: np.ndarray, child: np.ndarray, size: np.ndarray, root: int, features: np.ndarray
-) -> np.ndarray:
-    leaf, gaps = np.empty(len(features), dtype=np.int64), np.empty(BRANCHES)
-    for i in range(len(features)):
-        node = root
-        while node >= 0:
-            _squared_distances(entries[node], features[i], gaps)
-            node = child[node, _nearest(gaps, size[node])]
-        leaf[i] = ~node
-    return leaf

@@ -7,6 +7,7 @@ _SOLVER = "the solver stops at a tolerance"
 _FOLDS = "copies of a row fall into different folds"
 
 TO_SOLVER_TOLERANCE = {
+    "SupportBallMachine": _SOLVER,
     "SVC": _SOLVER,
     "NuSVC": _SOLVER,
     "SVR": _SOLVER,
