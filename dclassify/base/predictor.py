@@ -38,6 +38,9 @@ class Predictor(Learner):
 
         return map_rows(table, result, as_frame=True)
 
+    def _prepare(self, members: list[Any], block: Block) -> None:
+        """`members`, all of this kind, are about to predict `block`. Cache what they can share."""
+
     def _result_columns(self, block: Block) -> dict[str, Any]:
         """The model's own columns of the result table, which a subclass may add to."""
         raise NotImplementedError

@@ -6,23 +6,24 @@ while they are few, and a bounded sample of rows for the quantiles of the other 
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from dclassify.data import binning
+from dclassify.data.binning import MAX_BINS, MISSING
 from dclassify.data.block import Block
 from dclassify.data.randomness import row_uniforms
 from dclassify.data.table import Rows
 from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.engine import Job, once, parallel_map, summarise
-from dclassify.kernels import kernel
 
-MAX_BINS = 255
-MISSING = 255
-SAMPLE_ROWS = 2**17
+__all__ = ["MAX_BINS", "MISSING", "Bins", "between", "find_bins", "latest_bins"]
+
+SAMPLE_ROWS = 2**16
 SAMPLE_CELLS = 2**23
 _SAMPLE_SEED = 0x5EED
-_SLOTS = 1024  # of a column's hash set: a power of two, well over MAX_BINS
+_DIGITS = 12  # of a cut, so that it prints as 0.15 and not as 0.15000000000000002
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,43 @@ class Bins:
     A category's bin is its level code, except that the last bin pools the rarest levels.
     """
 
-    max_bins: int
+    max_bins: int  # names a table's bins; 0 for those that are made only to predict
     cuts: Floats  # columns x 256, padded with infinity
     n_bins: Integers
     has_missing: Mask  # anywhere in the table
 
     def of(self, block: Block) -> Bytes:
         """The block's bins, rows by columns, made once."""
-        return block.cached(("bins", self.max_bins), lambda: self.apply(block.values))
+        codes = block.cached(("bins", self.max_bins), partial(self._apply, block))
+        return codes if codes.flags.carray else codes.copy()
 
-    def peek(self, block: Block) -> Bytes | None:
-        """The block's bins, if they have been made."""
-        return block.recall(("bins", self.max_bins))
+    @cached_property
+    def writable(self) -> tuple[Floats, Integers]:
+        """`cuts` and `n_bins`, as kernels need them."""
+        return np.require(self.cuts, None, "CAW"), np.require(self.n_bins, None, "CAW")
 
-    def apply(self, values: Floats) -> Bytes:
-        return _assign(values, self.cuts, self.n_bins)
+    def __reduce__(self) -> tuple[type["Bins"], tuple[object, ...]]:
+        return Bins, (self.max_bins, self.cuts, self.n_bins, self.has_missing)  # nothing cached
+
+    @cached_property
+    def _guide(self) -> binning.Guide:
+        n = len(self.cuts)
+        first_bin = np.empty((n, binning.ZONES), np.uint8)
+        guide = binning.Guide(np.empty(n), first_bin, np.empty(n, np.int64))
+        binning.fill_guide(*self.writable, guide)
+        return guide
+
+    def _apply(self, block: Block) -> Bytes:
+        codes = np.empty((len(block), len(self.cuts)), np.uint8)
+        for rows, strip in block.strips():
+            binning.assign(strip, self.writable[0], self._guide, codes[rows])
+        block.keep("latest bins", self)
+        return codes
+
+
+def latest_bins(block: Block) -> Bins | None:
+    """The bins that the block was last cut into."""
+    return block.recall("latest bins")
 
 
 def find_bins(rows: Rows, max_bins: int = MAX_BINS) -> Job[Bins]:
@@ -54,16 +77,19 @@ def find_bins(rows: Rows, max_bins: int = MAX_BINS) -> Job[Bins]:
 
 
 def between(below: Floats, above: Floats) -> Floats:
-    """Cuts with below <= cut < above, midway unless the two are neighbouring doubles."""
-    middle = below / 2 + above / 2
-    return np.where((middle >= below) & (middle < above), middle, below)
+    """Cuts with below <= cut < above: midway and rounded, as far as there are doubles between."""
+    cuts, middle = below, below / 2 + above / 2
+    rounded = np.array([float(f"{cut:.{_DIGITS}g}") for cut in middle.tolist()])
+    for better in (middle, rounded):
+        cuts = np.where((better > below) & (better < above), better, cuts)
+    return cuts
 
 
 @dataclass
 class _Sketch:
     distinct: list[Floats | None]  # per column; None once there are more than MAX_BINS
     has_missing: Mask
-    samples: list[tuple[Floats, Floats]]  # values and weights
+    samples: list[tuple[Floats, Floats]]  # values, columns by rows, and weights
 
 
 def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
@@ -78,7 +104,7 @@ def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
         distinct = sketch.distinct[position]
         if distinct is not None and len(distinct) <= max_bins:
             return between(distinct[:-1], distinct[1:])
-        values = np.concatenate([sample[:, position] for sample, _ in sketch.samples])
+        values = np.concatenate([sample[position] for sample, _ in sketch.samples])
         return _quantile_cuts(values, weights, max_bins)
 
     found = parallel_map(column_cuts, range(n_columns))
@@ -90,14 +116,17 @@ def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
 
 
 def _sketch(share: float, block: Block) -> _Sketch:
-    sets, sizes, has_missing = _distinct_values(block.values)
+    sets = np.full((block.n_columns, binning.SLOTS), np.nan)
+    sizes, has_missing = np.zeros(len(sets), np.int64), np.zeros(len(sets), np.bool_)
+    drawn, sample = row_uniforms(_SAMPLE_SEED, block.start, len(block)) < share, []
+    for rows, strip in block.strips():
+        binning.add_distinct(strip, sets, sizes, has_missing)
+        sample.append(strip if share >= 1 else strip.compress(drawn[rows], axis=1))
     distinct = [
         np.sort(slots[~np.isnan(slots)]) if size <= MAX_BINS else None
         for slots, size in zip(sets, sizes, strict=True)
     ]
-    drawn = row_uniforms(_SAMPLE_SEED, block.start, len(block)) < share
-    sample = block.values if share >= 1 else block.values[drawn]
-    return _Sketch(distinct, has_missing, [(sample, block.weight[drawn])])
+    return _Sketch(distinct, has_missing, [(np.hstack(sample), block.weight[drawn])])
 
 
 def _merge(left: _Sketch, right: _Sketch) -> _Sketch:
@@ -125,56 +154,3 @@ def _quantile_cuts(values: Floats, weights: Floats, max_bins: int) -> Floats:
     ends = np.searchsorted(reached, reached[-1] * np.arange(1, max_bins) / max_bins)
     ends = np.unique(ends[ends < len(distinct) - 1])
     return between(distinct[ends], distinct[ends + 1])
-
-
-@kernel
-def _distinct_values(values: Floats) -> tuple[Floats, Integers, Mask]:
-    """Per column: a hash set, its size (counted up to MAX_BINS + 1), and whether any is missing."""
-    n_rows, n_columns = values.shape
-    sets = np.full((n_columns, _SLOTS), np.nan)
-    sizes = np.zeros(n_columns, dtype=np.int64)
-    has_missing = np.zeros(n_columns, dtype=np.bool_)
-    for row in range(n_rows):
-        for column in range(n_columns):
-            value = values[row, column] + 0.0  # turns -0.0 into 0.0
-            if np.isnan(value):
-                has_missing[column] = True
-            elif sizes[column] <= MAX_BINS:
-                bits = np.float64(value).view(np.uint64)
-                bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-                slot = np.int64(bits >> np.uint64(54))
-                while sets[column, slot] != value:
-                    if np.isnan(sets[column, slot]):
-                        sets[column, slot] = value
-                        sizes[column] += 1
-                        break
-                    slot = (slot + 1) % _SLOTS
-    return sets, sizes, has_missing
-
-
-@kernel
-def _assign(values: Floats, cuts: Floats, n_bins: Integers) -> Bytes:
-    n_rows, n_columns = values.shape
-    bins = np.empty((n_rows, n_columns), dtype=np.uint8)
-    tile = 256
-    cells = np.empty(tile)
-    found = np.empty(tile, dtype=np.uint64)
-    for first in range(0, n_rows, tile):
-        size = min(tile, n_rows - first)
-        for column in range(n_columns):
-            edges = cuts[column]
-            for row in range(size):
-                cells[row] = values[first + row, column]
-                found[row] = 0
-            step = 128
-            while step >= n_bins[column]:
-                step //= 2
-            # A binary search, one step at a time for the whole tile: no row waits for a branch.
-            while step > 0:
-                stride, last = np.uint64(step), np.uint64(step - 1)
-                for row in range(size):
-                    found[row] += stride * np.uint64(edges[found[row] + last] < cells[row])
-                step //= 2
-            for row in range(size):
-                bins[first + row, column] = MISSING if np.isnan(cells[row]) else found[row]
-    return bins

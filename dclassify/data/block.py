@@ -1,6 +1,6 @@
 """A block: consecutive rows of a table, encoded by its schema."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 FEATURES = "features"
 TARGET = "target"
+STRIP_CELLS = 2**16  # so that a strip stays in cache
+MIN_STRIP_ROWS = 2048
 
 
 def piece_key(block: int, part: int, name: Hashable) -> tuple[Hashable, Hashable]:
@@ -81,6 +83,22 @@ class Block:
     def side(self, name: str) -> Floats:
         """A per-row value that is not a feature, such as a group."""
         return self._joined(("side", name))
+
+    @property
+    def n_columns(self) -> int:
+        return sum(panel.shape[1] for panel in self._pieces(FEATURES)[0])
+
+    def strips(self) -> Iterator[tuple[slice, Floats]]:
+        """Runs of rows and their `values.T`, without converting the whole block at once."""
+        first = 0
+        for panels in self._pieces(FEATURES):
+            n_columns = sum(panel.shape[1] for panel in panels)
+            size = max(MIN_STRIP_ROWS, STRIP_CELLS // n_columns)
+            for start in range(0, len(panels[0]), size):
+                pieces = [panel[start : start + size].T for panel in panels]
+                strip = np.concatenate(pieces, out=np.empty((n_columns, pieces[0].shape[1])))
+                yield slice(first, first + strip.shape[1]), strip
+                first += strip.shape[1]
 
     def values_of(self, rows: Integers) -> Floats:
         """`values[rows]` for a few ascending rows, without converting all the others."""

@@ -11,6 +11,8 @@ import numpy as np
 from dclassify.data.types import Floats, Integers
 from dclassify.kernels import kernel
 
+COMMON_COUNTS = 6  # a Poisson count under this is found without a branch
+
 
 def derive_seed(seed: int, *path: int | str) -> int:
     """An independent seed under 2**63 for each path, such as ("member", 7)."""
@@ -36,33 +38,46 @@ def row_uniforms(seed: int, start: int, n_rows: int) -> Floats:
 
 
 @kernel
+def _poisson(seed: int, row: int, mean: float) -> float:
+    uniform = _uniform(seed, row)
+    if mean > 500:  # exp(-mean) nears underflow, and the normal curve is close
+        angle = 2 * math.pi * _uniform(seed + 1, row)
+        normal = math.sqrt(-2 * math.log(1 - uniform)) * math.cos(angle)
+        return np.rint(mean + math.sqrt(mean) * normal)
+    count = 0
+    below = term = math.exp(-mean)
+    for k in range(1, COMMON_COUNTS + 1):  # no branches: their outcome is random
+        count += uniform >= below
+        term *= mean * (1 / k)
+        below += term
+    while uniform >= below and term > 0:
+        count += 1
+        term *= mean / count
+        below += term
+    return float(count)
+
+
+@kernel
 def row_poissons(seed: int, numbers: Integers, means: Floats) -> Floats:
-    """A Poisson count for each of the rows with these numbers."""
-    counts = np.empty(len(means))
-    steps = np.empty(4)  # the start of the distribution function, while the mean stays the same
-    mean = last_term = -1.0
+    """A Poisson count for each of the rows with these numbers.
+
+    Most tables give every row one mean, or none. So all rows are drawn with a mean seen early on,
+    in a loop that is vectorised, and those that this does not serve are drawn again.
+    """
+    counts, usual = np.empty(len(means)), 0.0
+    for mean in means[:64]:
+        usual = max(usual, mean if mean <= COMMON_COUNTS else 0.0)
+    none = math.exp(-usual)
     for row in range(len(means)):
-        uniform = _uniform(seed, numbers[row])
-        if means[row] > 500:  # exp(-mean) nears underflow, and the normal curve is close
-            angle = 2 * math.pi * _uniform(seed + 1, numbers[row])
-            normal = math.sqrt(-2 * math.log(1 - uniform)) * math.cos(angle)
-            counts[row] = np.rint(means[row] + math.sqrt(means[row]) * normal)
-            continue
-        if means[row] != mean:
-            mean = means[row]
-            last_term = steps[0] = math.exp(-mean)
-            for k in range(1, 4):
-                last_term *= mean / k
-                steps[k] = steps[k - 1] + last_term
-        count = 0
-        for k in range(4):  # no branches: their outcome is random
-            count += uniform >= steps[k]
-        if count == 4:
-            term = last_term * mean / 4
-            below = steps[3] + term
-            while uniform >= below and term > 0:
-                count += 1
-                term *= mean / count
-                below += term
-        counts[row] = count
+        uniform, count = _uniform(seed, numbers[row]), 0.0
+        below = term = none
+        for k in range(1, COMMON_COUNTS + 1):
+            count += uniform >= below
+            term *= usual * (1 / k)
+            below += term
+        is_served = (means[row] == usual) & (count < COMMON_COUNTS)
+        counts[row] = (count if is_served else -1.0) if means[row] > 0 else 0.0
+    for row in range(len(means)):
+        if counts[row] < 0:
+            counts[row] = _poisson(seed, numbers[row], means[row])
     return counts

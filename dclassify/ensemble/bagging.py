@@ -1,6 +1,8 @@
 """Bagging: members that each learn from a bootstrap draw of the whole table."""
 
 import operator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from numbers import Integral
@@ -13,22 +15,26 @@ from dclassify.base import Classifier, Prediction, Predictor, Regressor, check_c
 from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
-from dclassify.data.types import Floats, Integers
+from dclassify.data.types import Floats
 from dclassify.data.weightings import Bootstrap
 from dclassify.engine import Job, Workspace, parallel_map, progress, spawn, summarise, workspace
 from dclassify.ensemble import history
 from dclassify.ensemble.base import Ensemble
-from dclassify.ensemble.polls import MeanProbabilities, Means, Votes
+from dclassify.ensemble.polls import MeanProbabilities, Means, Poll, Votes
 from dclassify.store.checkpoint import Checkpoint
 from dclassify.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 # A draw of this many rows on average is empty once in 10^28 times, so it is not checked.
 SURELY_NOT_EMPTY = 64
 
-Poll = type[Votes] | type[Means]
 Draw = tuple[int, float]  # a bootstrap's seed and rate
-Answers = tuple[Integers, np.ndarray]  # the rows that a member left out, and what it says of them
-Grown = tuple[Predictor, Draw, Answers]
+
+
+@dataclass
+class Grown:
+    member: Predictor
+    draw: Draw
+    answers: history.Answers | None  # until the history has used them
 
 
 class _Bagging(Ensemble):
@@ -49,50 +55,59 @@ class _Bagging(Ensemble):
         checkpoint = yield from self._open_checkpoint(rows)
         totals = yield from rows.totals()
         watched = yield from history.watch(rows, totals.n_rows)
+        chronicle = history.Chronicle(rows.schema, watched, self._poll())
+        grown: dict[int, Grown] = {}
+
+        def keep(index: int, result: Grown) -> None:
+            chronicle.add(index, result.answers)
+            grown[index], result.answers = result, None
+
         recall = partial(_with_answers, self._poll(), rows, watched)
         earlier = zip(self.estimators_, self.draws_, strict=True) if self._continues() else ()
-        grown = parallel_map(recall, earlier)
+        for index, result in enumerate(parallel_map(recall, earlier)):
+            keep(index, result)
         n_earlier = len(grown)
-        grown += yield from self._grow(rows, totals, watched, checkpoint, n_earlier)
+        yield from self._grow(rows, totals, watched, checkpoint, n_earlier, keep)
 
-        poll, records = self._poll()(len(watched), _width(rows)), []
-        for _, _, (left_out, answers) in grown:
-            poll.add(answers, left_out)
-            summary = history.tally(rows.schema, watched.target, poll.outcome(), watched.weights)
-            records.append(history.figures(rows.schema, summary))
-        self.history_ = history.extended(getattr(self, "history_", None), records[n_earlier:])
-        self.estimators_ = [member for member, _, _ in grown]
-        self.draws_ = [draw for _, draw, _ in grown]
+        past = getattr(self, "history_", None)
+        self.history_ = history.extended(past, chronicle.records[n_earlier:])
+        self.estimators_ = [grown[index].member for index in range(len(grown))]
+        self.draws_ = [grown[index].draw for index in range(len(grown))]
         self._adopt(rows.schema)  # members from workers came with copies of it
         vars(self).pop("oob_score_", None)
         if self.oob_score:
             self.oob_score_ = yield from self._out_of_bag_score(rows)
 
     def _grow(
-        self, rows: Rows, totals: Totals, watched: history.Watched, stored: Checkpoint, first: int
-    ) -> Job[list[Grown]]:
-        """The members from `first` on: from the checkpoint, or else trained in parallel."""
+        self,
+        rows: Rows,
+        totals: Totals,
+        watched: history.Watched,
+        stored: Checkpoint,
+        first: int,
+        keep: Callable[[int, Grown], None],
+    ) -> Job[None]:
+        """Keep the members from `first` on: from the checkpoint, or else trained in parallel."""
         names = {index: self._piece_name(index) for index in range(first, self.n_estimators)}
-        grown = {
-            index: _with_answers(self._poll(), rows, watched, stored.load(name))
-            for index, name in names.items()
-            if name in stored
-        }
-        wanted = [index for index in names if index not in grown]
+        wanted = []
+        for index, name in names.items():
+            if name in stored:
+                keep(index, _with_answers(self._poll(), rows, watched, stored.load(name)))
+            else:
+                wanted.append(index)
         member, size = self._member(), self._draw_size(totals.n_rows)
         done = self.n_estimators - len(wanted)
         with workspace() as space, progress(self.n_estimators, "bagging", "member", done) as bar:
 
             def finished(place: int, result: Grown) -> None:
-                grown[wanted[place]] = result
-                stored.save(names[wanted[place]], result[:2])
+                keep(wanted[place], result)
+                stored.save(names[wanted[place]], (result.member, result.draw))
                 bar.update()
 
             space.append(watched)
             train = partial(_train_member, member, self._poll(), rows, space, size, totals.weight)
             seeds = (derive_seed(self.seed_, "member", index) for index in wanted)
             yield from spawn([partial(train, seed) for seed in seeds], finished=finished)
-        return [grown[index] for index in names]
 
     def _draw_size(self, n_rows: int) -> float:
         is_count = isinstance(self.max_samples, Integral) and self.max_samples > 1
@@ -109,6 +124,7 @@ class _Bagging(Ensemble):
     def _outcome(self, block: Block) -> Any:
         schema = self.schema_
         poll = self._poll()(len(block), schema.n_classes or len(schema.target_names))
+        self.estimators_[0]._prepare(self.estimators_, block)
         for member in self.estimators_:
             poll.add(poll.ask(member, block))
         return poll.outcome()
@@ -250,7 +266,8 @@ def _with_answers(
     counts = Bootstrap(rows.weighting, *draw).counts(watched.numbers, watched.weights)
     left_out = np.flatnonzero(counts == 0)
     asked = left_out if len(left_out) else [0]  # a member need not cope with an empty block
-    return member, draw, (left_out, poll.ask(member, Block.of(watched.values[asked])))
+    block = Block.of(watched.values.take(asked, axis=0))
+    return Grown(member, draw, (left_out, poll.ask(member, block)))
 
 
 def _tally_out_of_bag(kind: Poll, rows: Rows, space: Workspace, block: Block) -> Any:
@@ -261,7 +278,7 @@ def _tally_out_of_bag(kind: Poll, rows: Rows, space: Workspace, block: Block) ->
         left_out = np.flatnonzero((counts == 0) & (weights > 0))
         if len(left_out):
             poll.add(poll.ask(member, block.take(left_out)), left_out)
-    return history.tally(rows.schema, block.target, poll.outcome(), weights)
+    return history.tally(rows.schema, block.target, poll.answers(), weights)
 
 
 def _width(rows: Rows) -> int:

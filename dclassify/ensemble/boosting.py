@@ -114,7 +114,7 @@ class BoostingClassifier(Ensemble, Classifier):
             def record(round: Round) -> None:
                 self._vote(votes, round, sample)
                 counts = history.tally(
-                    rows.schema, watched.target, votes.outcome(), watched.weights
+                    rows.schema, watched.target, votes.answers(), watched.weights
                 )
                 figures = history.figures(rows.schema, counts)
                 own = {"member_error": round.error, "member_weight": round.alpha}
@@ -162,6 +162,7 @@ class BoostingClassifier(Ensemble, Classifier):
 
     def _predict(self, block: Block) -> Prediction:
         votes = Votes(len(block), self.schema_.n_classes)
+        self.estimators_[0]._prepare(self.estimators_, block)
         for round in self._rounds():
             self._vote(votes, round, block)
         if self.member_output is None:

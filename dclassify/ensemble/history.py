@@ -14,6 +14,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import Job, gather
+from dclassify.ensemble.polls import Poll
 from dclassify.evaluation import Confusion, count_confusion
 from dclassify.evaluation.residuals import Residuals
 
@@ -21,6 +22,8 @@ MAX_ROWS = 10_000
 MIN_ROWS = 500
 MAX_CELLS = 2**22
 REGRESSION_MEASURES = ("rmse", "mae", "r2")
+
+Answers = tuple[Integers, np.ndarray]  # some watched rows, and what a member says of them
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,27 @@ class Watched:
         return len(self.numbers)
 
 
+class Chronicle:
+    """The figures of a poll after each member. Members may report in any order.
+
+    Answers are counted as soon as their turn comes, so that few are held at a time.
+    """
+
+    def __init__(self, schema: Schema, watched: Watched, poll: Poll) -> None:
+        self.records: list[dict[str, float]] = []
+        self._schema, self._watched = schema, watched
+        self._poll = poll(len(watched), schema.n_classes or len(schema.target_names))
+        self._waiting: dict[int, Answers | None] = {}
+
+    def add(self, index: int, answers: Answers | None) -> None:
+        self._waiting[index] = answers
+        while next_up := self._waiting.pop(len(self.records), None):
+            self._poll.add(next_up[1], next_up[0])
+            target, weights = self._watched.target, self._watched.weights
+            summary = tally(self._schema, target, self._poll.answers(), weights)
+            self.records.append(figures(self._schema, summary))
+
+
 def watch(rows: Rows, n_rows: int) -> Job[Watched]:
     """Bring the sample here. `n_rows` counts the rows of positive weight."""
     width = rows.schema.n_columns + rows.schema.n_classes
@@ -44,11 +68,11 @@ def watch(rows: Rows, n_rows: int) -> Job[Watched]:
     return gather(partial(_take, sample), _join, 8 * size * width)
 
 
-def tally(schema: Schema, target: np.ndarray, outcome: Any, weights: Floats) -> Any:
+def tally(schema: Schema, target: np.ndarray, answers: np.ndarray, weights: Floats) -> Any:
     """A summary of the rows that have an answer. Summaries merge by addition."""
     if not schema.n_classes:
-        return Residuals.of(target.reshape(outcome.shape), outcome, weights)
-    return count_confusion(target, outcome.labels, weights, schema.n_classes)[:, :-1]
+        return Residuals.of(target.reshape(answers.shape), answers, weights)
+    return count_confusion(target, answers, weights, schema.n_classes)[:, :-1]
 
 
 def figures(schema: Schema, summary: Any) -> dict[str, float]:

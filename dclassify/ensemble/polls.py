@@ -27,8 +27,11 @@ class Votes:
         voters = self._every_row if rows is None else rows
         _add_votes(self.totals, voters, np.require(labels, np.int32, "CW"), weight)
 
+    def answers(self) -> Codes:
+        return _leaders(self.totals)
+
     def outcome(self) -> Prediction:
-        return Prediction(_leaders(self.totals), self.totals, "votes")
+        return Prediction(self.answers(), self.totals, "votes")
 
 
 class Means:
@@ -47,6 +50,10 @@ class Means:
         voters = self._every_row if rows is None else rows
         _add_values(self._totals, self._voters, voters, np.require(values, np.float64, "CW"))
 
+    def answers(self) -> np.ndarray:
+        """The outcome without any scores."""
+        return self.outcome()
+
     def outcome(self) -> Any:
         return self._totals / np.where(self._voters > 0, self._voters, np.nan)[:, None]
 
@@ -62,24 +69,31 @@ class MeanProbabilities(Means):
             return np.where(undecided[:, None], np.nan, prediction.probabilities)
         return prediction.probabilities
 
+    def answers(self) -> Codes:
+        return _leaders(self._totals)
+
     def outcome(self) -> Prediction:
-        return Prediction(_leaders(self._totals), super().outcome())
+        return Prediction(self.answers(), super().outcome())
+
+
+Poll = type[Votes] | type[Means]
 
 
 @kernel
 def _add_votes(totals: Floats, rows: Integers, labels: Codes, weight: float) -> None:
     for place in range(len(rows)):
         if labels[place] != UNDECIDED:
-            totals[rows[place], labels[place]] += weight
+            totals[np.uintp(rows[place]), np.uintp(labels[place])] += weight
 
 
 @kernel
 def _add_values(totals: Floats, voters: Floats, rows: Integers, values: Floats) -> None:
     for place in range(len(rows)):
         if not np.isnan(values[place, 0]):
-            voters[rows[place]] += 1
+            row = np.uintp(rows[place])
+            voters[row] += 1
             for column in range(values.shape[1]):
-                totals[rows[place], column] += values[place, column]
+                totals[row, column] += values[place, column]
 
 
 @kernel

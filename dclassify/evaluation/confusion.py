@@ -6,6 +6,7 @@ recall and leaves precision alone, so a model cannot raise its accuracy by decli
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -40,15 +41,19 @@ class Confusion:
     """
 
     def __init__(self, counts: ArrayLike, classes: Iterable[Any], n_unseen: int = 0) -> None:
-        self.classes = pd.Index(list(classes), tupleize_cols=False)
-        self.n_known = len(self.classes) - n_unseen
+        self._labels = list(classes)
+        self.n_known = len(self._labels) - n_unseen
         counts = np.asarray(counts, dtype=np.float64)
-        self.decided = counts[:, : len(self.classes)]
-        self.undecided = counts[:, len(self.classes) :].sum(axis=1)
+        self.decided = counts[:, : len(self._labels)]
+        self.undecided = counts[:, len(self._labels) :].sum(axis=1)
         self.right = self.decided.diagonal()
         self.actual = counts.sum(axis=1)
         self.predicted = self.decided.sum(axis=0)
         self.total = float(self.actual.sum())
+
+    @cached_property
+    def classes(self) -> pd.Index:
+        return pd.Index(self._labels, tupleize_cols=False)
 
     @property
     def accuracy(self) -> float:
@@ -158,9 +163,9 @@ class Confusion:
             "decision_rate": share(self.predicted, self.total),
         }
         return {"accuracy": self.accuracy} | {
-            f"{name}_{label}": float(value)
+            f"{name}_{label}": value
             for name, values in rates.items()
-            for label, value in zip(self.classes, values, strict=True)
+            for label, value in zip(self._labels, values.tolist(), strict=True)
         }
 
     def _base(self, name: Rate) -> np.ndarray:

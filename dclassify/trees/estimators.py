@@ -25,7 +25,7 @@ from dclassify.engine import Job
 from dclassify.trees.distances import Distance, check_distance
 from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
-from dclassify.trees.routing import UNDECIDED, UNMATCHED
+from dclassify.trees.routing import UNMATCHED, bin_for
 from dclassify.trees.settings import Settings, as_target_weights
 from dclassify.trees.training import Recipe, best_of_folds, grow_and_prune
 from dclassify.trees.tree import Tree
@@ -110,6 +110,9 @@ class _DecisionTree(Exports, Predictor):
             self._folds().check_time(data)
         return super()._open_table(data, target, sample_weight)
 
+    def _prepare(self, members: list[Any], block: Block) -> None:
+        bin_for([member.tree_ for member in members], block)
+
     def _stops(self, block: Block) -> np.ndarray:
         return self.tree_.router.stops(block).astype(np.int64)
 
@@ -151,6 +154,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
     max_depth : the most splits between the root and a leaf, or None
     min_samples_split : the fewest rows in a node that is split; a count or a share
     min_samples_leaf : the fewest rows in a leaf; a count or a share
+    min_weight_fraction_leaf : the least share of the whole weight in a leaf
     min_impurity_decrease : the least gain of a split, times its node's share of the weight
     max_leaf_nodes : keep the best splits first, up to this many leaves
     max_features : columns tried per node; a count, a share, "sqrt", "log2" or None for all
@@ -177,6 +181,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_leaf_nodes: int | None = None,
         max_features: int | float | str | None = None,
@@ -196,6 +201,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_leaf_nodes = max_leaf_nodes
         self.max_features = max_features
@@ -212,9 +218,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         self.random_state = random_state
 
     def _predict(self, block: Block) -> Prediction:
-        prediction = Prediction.from_scores(self._values(block))
-        prediction.labels[np.isnan(prediction.scores[:, 0])] = UNDECIDED
-        return prediction
+        return Prediction(*self.tree_.router.labels_and_values(block, self._unmatched()))
 
     def _labels(self, block: Block) -> Codes:
         return self.tree_.router.labels(block, self._unmatched())
@@ -242,6 +246,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_leaf_nodes: int | None = None,
         max_features: int | float | str | None = None,
@@ -262,6 +267,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.min_impurity_decrease = min_impurity_decrease
         self.max_leaf_nodes = max_leaf_nodes
         self.max_features = max_features

@@ -17,10 +17,11 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.data.weightings import Weighting
-from dclassify.engine import Job, summarise
+from dclassify.engine import Job, once, summarise
+from dclassify.trees.cells import Cells, lay_out_cells
 from dclassify.trees.kernels import layout
-from dclassify.trees.kernels.layout import COLUMN, ENTRY, LEAF, SHARE_BITS, Plan, Sample, Sapling
-from dclassify.trees.kernels.nodes import measure_nodes
+from dclassify.trees.kernels.layout import ENTRY, LEAF, SHARE_BITS, Plan, Sample, Sapling
+from dclassify.trees.kernels.nodes import measure_nodes, write_splits
 from dclassify.trees.kernels.tally import make_entries, measure_weights
 from dclassify.trees.settings import Settings, as_rows
 from dclassify.trees.statistics import ClassCounts, Statistic, TargetSums
@@ -51,7 +52,7 @@ class Grower:
     n_rows: int  # with any weight
 
     def sample(self, block: Block) -> Sample:
-        return Sample(np.require(self.bins.of(block), None, "CW"), self.statistic.targets(block))
+        return Sample(self.bins.of(block), self.statistic.targets(block))
 
     def entries(self, block: Block) -> np.ndarray:
         """The block's rows at the root."""
@@ -85,20 +86,14 @@ class Grower:
         measures = np.empty((3, len(order)))
         values = np.empty((len(order), plan.n_targets or plan.n_labels))
         measure_nodes(plan, sapling, order, measures, values)
-        nodes = grown.take(order)
-        column = np.where(nodes["n_children"] > 0, nodes["column"], LEAF)
-        # Children follow each other in their parents' order. Only numeric splits have no levels.
-        cut_column = np.repeat(np.where(nodes["n_levels"], LEAF, column), nodes["n_children"])
-        upper = np.full(len(order), np.nan)
-        cut = np.flatnonzero(cut_column != LEAF)
-        upper[cut + 1] = self.bins.cuts[cut_column[cut], nodes["last_bin"][cut + 1]]
-        return Tree.in_order(
-            column=column,
-            n_children=nodes["n_children"],
-            upper=upper,
-            n_levels=nodes["n_levels"],
-            group_start=nodes["group_start"],
-            groups=sapling.groups,
+        column, upper = np.empty(len(order), np.int32), np.empty(len(order))
+        n_children, n_levels = np.empty((2, len(order)), np.uint8)
+        groups = np.empty(sapling.used[1], np.uint8)
+        splits = (column, n_children, upper, n_levels, groups)
+        n_groups = write_splits(sapling, order, self.bins.writable[0], *splits)
+        return Tree(
+            *splits[:-1],
+            groups=groups[:n_groups],
             weight=measures[0],
             rows=measures[1],
             impurity=measures[2] * self.statistic.impurity_unit,
@@ -131,14 +126,15 @@ def prepare(
         statistic = TargetSums.spanning(extent.low, extent.high, target_weights)
     whole = 1 << SHARE_BITS if within is not None or bins.has_missing.any() else 1
     scale = math.ldexp(1.0, TOTAL_BITS - math.frexp(extent.weight)[1]) / whole
-    plan = _plan(settings, statistic, _columns(bins, rows.schema.is_category), extent, scale, whole)
+    cells = yield from once(("cells", bins.max_bins), partial(lay_out_cells, bins, rows.schema))
+    plan = _plan(settings, statistic, cells, extent, scale, whole)
     return Grower(plan, statistic, bins, rows.weighting, within, scale, extent.n_rows)
 
 
 def _plan(
     settings: Settings,
     statistic: Statistic,
-    columns: np.ndarray,
+    cells: Cells,
     extent: _Extent,
     scale: float,
     whole: int,
@@ -149,12 +145,15 @@ def _plan(
     # At the default limits histograms need not count rows: only fragments of rows can make a leaf
     # too small, and their weight gives them away. This also lets a weight of 2 equal two rows.
     least_weight = max(1, round(min(extent.lightest, 1.0) * scale)) * whole
+    by_share = settings.min_weight_fraction_leaf * extent.weight * scale * whole
+    least_weight = max(least_weight, int(by_share * (1 - 1e-12)))  # an exact share is enough
     split_rows = max(split_rows, 2 * leaf_rows) if counts_rows or split_rows > 2 else 0
     decrease = settings.min_impurity_decrease * extent.weight * scale * whole
     depth = UNLIMITED_DEPTH if settings.max_depth is None else settings.max_depth
     return Plan(
-        columns=columns,
-        n_cells=int(columns["n_bins"].sum()) + len(columns),
+        columns=cells.columns,
+        n_cells=cells.size,
+        is_regular=cells.is_regular,
         n_labels=statistic.n_labels,
         n_targets=statistic.n_targets,
         n_channels=statistic.n_labels + statistic.n_targets + counts_rows,
@@ -164,7 +163,7 @@ def _plan(
         unit_weight=scale * whole,
         criterion=CRITERIA[settings.criterion],
         max_depth=int(min(depth, UNLIMITED_DEPTH)),
-        max_features=settings.columns_per_split(len(columns)),
+        max_features=settings.columns_per_split(len(cells.columns)),
         max_branches=int(min(settings.max_branches, settings.max_leaf_nodes or MAX_BINS, MAX_BINS)),
         branch_penalty=float(settings.branch_penalty),
         least_weight=least_weight,
@@ -172,16 +171,6 @@ def _plan(
         least_rows_to_split=split_rows * whole,
         least_decrease=float(decrease / statistic.impurity_unit) if decrease else 0.0,
     )
-
-
-def _columns(bins: Bins, is_category: np.ndarray) -> np.ndarray:
-    sources = np.flatnonzero(bins.n_bins > 1)
-    n_bins = bins.n_bins[sources]
-    columns = np.zeros(len(sources), COLUMN)
-    columns["source"], columns["index"] = sources, np.arange(len(sources))
-    columns["n_bins"], columns["is_category"] = n_bins, is_category[sources]
-    columns["offset"] = np.cumsum(n_bins + 1) - (n_bins + 1)
-    return columns
 
 
 def _measure(weighting: Weighting, within: Within | None, numeric: bool, block: Block) -> _Extent:
@@ -192,7 +181,7 @@ def _measure(weighting: Weighting, within: Within | None, numeric: bool, block: 
     if numeric:
         targets = block.target.reshape(len(block), -1)[weights > 0]
         low, high = targets.min(axis=0, initial=np.inf), targets.max(axis=0, initial=-np.inf)
-    return _Extent(*measure_weights(_contiguous(weights)), low, high)
+    return _Extent(float(weights.sum()), *measure_weights(_contiguous(weights)), low, high)
 
 
 def _merge(left: _Extent, right: _Extent) -> _Extent:
@@ -206,4 +195,4 @@ def _merge(left: _Extent, right: _Extent) -> _Extent:
 
 
 def _contiguous(numbers: np.ndarray) -> Floats:
-    return np.require(numbers, np.float64, "CW")
+    return numbers if numbers.flags.carray and numbers.dtype == float else numbers.astype(float)

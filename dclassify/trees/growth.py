@@ -18,7 +18,7 @@ from dclassify.data.types import Floats
 from dclassify.engine import Job, Workspace, accumulate, capacity, gather, together, workspace
 from dclassify.trees.blockwise import Counts, Level, add_block, take_nodes
 from dclassify.trees.grower import Grower, Within, prepare
-from dclassify.trees.kernels.layout import ENTRY, SPLIT, Sample, Sapling, Scratch
+from dclassify.trees.kernels.layout import ENTRY, SHARE_BITS, SPLIT, Sample, Sapling, Scratch
 from dclassify.trees.kernels.level import CARRY, CLOSE, NOTHING, TOTALS, split_node
 from dclassify.trees.schedule import Schedule, share_out
 from dclassify.trees.settings import Settings
@@ -112,9 +112,9 @@ class _Growth:
     max_leaves: int | None
 
     def run(self) -> Job[None]:
-        self.scratch = Scratch.empty(self.grower.plan)
         frontier = [_Open(0, self.schedule.wants_pass(self.grower.n_rows, depth=0))]
         if frontier[0].by_passes:
+            self.scratch = Scratch.empty(self.grower.plan)
             while any(not each.is_counted for each in frontier):
                 yield from self._count_level(frontier)
                 frontier = self._split_level(frontier)
@@ -147,7 +147,9 @@ class _Growth:
         first = place - (child.node - int(record["first_child"]))
         family = frontier[first : first + int(record["n_children"])]
         siblings = [each for each in family if each is not child]
-        sums[child.node] = sums[parent.node] - sum(sums[each.node] for each in siblings)
+        sums[child.node] = sums[parent.node]
+        for each in siblings:
+            sums[child.node] -= sums[each.node]
         child.parent = None
         if child.by_passes:
             child.histogram = parent.histogram
@@ -157,7 +159,7 @@ class _Growth:
     def _split_level(self, frontier: list[_Open]) -> list[_Open]:
         """Split the nodes that have histograms, tell the blocks, and return the next frontier."""
         splits = np.zeros(len(frontier), SPLIT)
-        is_split = [self._split(each, splits[i : i + 1]) for i, each in enumerate(frontier)]
+        is_split = self._split_all(frontier, splits)
         in_reach = None if self.max_leaves is None else _best_splits(self.sapling, self.max_leaves)
         fates, following = np.full(len(frontier), CLOSE), []
         for place, each in enumerate(frontier):
@@ -170,19 +172,20 @@ class _Growth:
         self.space.append(Level(fates, splits, len(following)))
         return following
 
-    def _split(self, each: _Open, split: np.ndarray) -> bool:
-        if each.histogram is None:
-            return False
-        plan = self.grower.plan
-        self.sapling = self.sapling.with_room(plan.max_branches, 256)
-        varies = np.ones(len(plan.columns), np.bool_)
-        return split_node(
-            plan, self.sapling, each.node, *_NO_ROWS, each.histogram, varies, self.scratch, split
-        )
+    def _split_all(self, frontier: list[_Open], splits: np.ndarray) -> list[bool]:
+        plan, n_open = self.grower.plan, len(frontier)
+        self.sapling = self.sapling.with_room(n_open * plan.max_branches, n_open * 256)
+        varies = np.ones((n_open, len(plan.columns)), np.bool_)
+        split = partial(split_node, plan, self.sapling)
+        return [
+            each.histogram is not None
+            and split(each.node, *_NO_ROWS, each.histogram, varies[i], self.scratch, splits[i:])
+            for i, each in enumerate(frontier)
+        ]
 
     def _children(self, parent: _Open, split: np.ndarray) -> list[_Open]:
         heaviest, first = int(split["heaviest"]), self.sapling.nodes["first_child"][parent.node]
-        share = split["share"][heaviest] / split["share"][: split["n_branches"]].sum()
+        share = int(split["share"][heaviest]) / (1 << SHARE_BITS)
         by_passes = self.schedule.wants_pass(self._rows(parent) * share, self._depth(parent) + 1)
         children = [_Open(int(first) + branch, by_passes) for branch in range(split["n_branches"])]
         children[heaviest].parent = parent
@@ -207,7 +210,7 @@ class _Growth:
         plan = self.grower.plan
         if not each.is_counted:
             return self.grower.n_rows
-        return self.sapling.sums[each.node, plan.n_labels + plan.n_targets] / plan.whole
+        return self.sapling.sums.item(each.node, plan.n_labels + plan.n_targets) / plan.whole
 
     def _depth(self, each: _Open) -> int:
         return int(self.sapling.nodes["depth"][each.node])

@@ -22,6 +22,7 @@ class Settings:
     max_depth: int | None = None
     min_samples_split: int | float = 2
     min_samples_leaf: int | float = 1
+    min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     max_features: int | float | str | None = None
@@ -37,6 +38,8 @@ class Settings:
         check_integer("max_depth", self.max_depth, at_least=0, also=[None])
         _check_count_or_share("min_samples_split", self.min_samples_split, 2)
         _check_count_or_share("min_samples_leaf", self.min_samples_leaf, 1)
+        fraction = self.min_weight_fraction_leaf
+        check_number("min_weight_fraction_leaf", fraction, at_least=0, at_most=0.5)
         check_number("min_impurity_decrease", self.min_impurity_decrease, at_least=0)
         check_integer("max_leaf_nodes", self.max_leaf_nodes, at_least=2, also=[None])
         _check_count_or_share("max_features", self.max_features, 1, (None, "sqrt", "log2"))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.data.block import Block
 from dclassify.data.types import Bytes, Codes, Floats, Integers, Mask
 from dclassify.store import storable
 from dclassify.trees.kernels.layout import LEAF, NO_BRANCH
@@ -35,13 +34,15 @@ class Tree:
     value: Floats  # nodes by class shares, or by the means of the targets
 
     @classmethod
-    def in_order(cls, group_start: Integers, **arrays: Any) -> "Tree":
-        """From arrays in the order of `canonical_order`, whose `groups` may lie in any order."""
+    def linked(cls, first_child: Integers, group_start: Integers, **arrays: Any) -> "Tree":
+        """From nodes in any order but for the root. Those that it does not reach are dropped."""
+        order = canonical_order(first_child, arrays["n_children"])
+        arrays |= {name: array[order] for name, array in arrays.items() if name != "groups"}
         n_children = arrays["n_children"].astype(np.uint8)
         n_levels = (arrays["n_levels"] * (n_children > 0)).astype(np.uint8)
         grouped = np.flatnonzero(n_levels)
         sizes = n_levels[grouped].astype(np.int64)
-        shifts = np.repeat(group_start[grouped] - (np.cumsum(sizes) - sizes), sizes)
+        shifts = np.repeat(group_start[order[grouped]] - (np.cumsum(sizes) - sizes), sizes)
         arrays |= {
             "column": np.where(n_children > 0, arrays["column"], LEAF).astype(np.int32),
             "n_children": n_children,
@@ -49,13 +50,6 @@ class Tree:
             "groups": arrays["groups"][np.arange(len(shifts)) + shifts].astype(np.uint8),
         }
         return cls(**arrays)
-
-    @classmethod
-    def linked(cls, first_child: Integers, group_start: Integers, **arrays: Any) -> "Tree":
-        """From nodes in any order but for the root. Those that it does not reach are dropped."""
-        order = canonical_order(first_child, arrays["n_children"])
-        by_node = {name: array[order] for name, array in arrays.items() if name != "groups"}
-        return cls.in_order(group_start[order], groups=arrays["groups"], **by_node)
 
     def __len__(self) -> int:
         return len(self.column)
@@ -120,19 +114,6 @@ class Tree:
         else:
             taken = np.searchsorted(self.upper[self.children(node)], x)
         return np.where(known, taken, NO_BRANCH)
-
-    def reach(self, node: int, block: Block) -> Floats:
-        """The fraction of each row that arrives at `node`, if unmatched rows go to all children."""
-        fractions = np.ones(len(block))
-        while node:
-            parent = int(self.parent[node])
-            taken = self.branches(parent, block.values[:, self.column[parent]])
-            share = self.weight[node] / self.weight[parent]
-            fractions *= np.where(
-                taken == NO_BRANCH, share, taken == node - self.first_child[parent]
-            )
-            node = parent
-        return fractions
 
     def importances(self, n_columns: int) -> Floats:
         """Each column's share of the fall in weight times impurity over all splits."""

@@ -85,12 +85,27 @@ def test_a_shallow_tree_of_a_partitioned_table_gathers_no_rows(messy, small_bloc
         assert_same(fitted(MODELS[1], messy), expected)
 
 
+def takes_second_branch(tree, block):
+    return tree.branches(0, block.values[:, tree.column[0]]) == 1
+
+
+@pytest.mark.parametrize("strategy", ["partition", "replicate"])
+def test_workers_grow_the_trees_that_threads_do(strategy, messy, small_blocks, on_cluster):
+    for model in MODELS:
+        with dask.config.set({"dclassify.threads": 1}):
+            expected = fitted(model, messy)
+        with dask.config.set({"dclassify.strategy": strategy, "dclassify.threads": 3}):
+            assert_same(fitted(model, messy), expected)
+            with on_cluster():
+                assert_same(fitted(model, messy), expected)
+
+
 def test_a_subtree_grown_within_a_node_is_the_one_that_was_there(messy):
     features = messy[["size", "noise", "colour"]].fillna({"size": 0, "colour": "red"})
     with Table(features, messy["amount"], task="regression") as table:
         tree = table.run(grow(table.rows, Settings("squared_error", max_depth=2), 0))
         stump = Settings("squared_error", max_depth=1)
-        subtree = table.run(grow(table.rows, stump, 0, within=partial(tree.reach, 2)))
+        subtree = table.run(grow(table.rows, stump, 0, within=partial(takes_second_branch, tree)))
     nodes = [2, *tree.children(2)]
     np.testing.assert_array_equal(subtree.rows, tree.rows[nodes])
     np.testing.assert_allclose(subtree.value, tree.value[nodes])

@@ -1,11 +1,13 @@
 """How the tree kernels are compiled, and the machine instructions that Numba does not offer.
 
 These kernels call each other across files, and Numba's cache watches only the caller's file. The
-cache is filed under the function's name, so a digest of the whole directory goes into that name.
+cache is filed under the function's name, so a digest of the callees' files goes into that name.
 """
 
 import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,16 +20,21 @@ from dclassify.kernels import kernel_with
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
-
 # No kernel here allocates, so none needs reference counts, which cost more than a tiny node's work.
 _NO_REFERENCE_COUNTS = {"_nrt": False}
 
 
+@cache
+def _digest(module: str) -> str:
+    """Of a file in this directory, and of those here that it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imported = re.findall(r"^from dclassify\.trees\.kernels\.(\w+)", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:12]
+
+
 def entry_point(function: F) -> F:
     """Compile a kernel that Python calls."""
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
     return kernel_with(**_NO_REFERENCE_COUNTS)(function)
 
 
@@ -86,6 +93,18 @@ def _copy_bytes(_: Any, to: Any, source: Any) -> Any:
     return types.void(to, source), emit
 
 
+def _add_at(_: Any, cells: Any, start: Any, code: Any, amount: Any) -> Any:
+    """`cells[start + code] += amount`, with the two offsets kept apart to make one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(cells)(context, builder, arguments[0]).data
+        cell = builder.gep(builder.gep(data, [arguments[1]]), [arguments[2]])
+        builder.store(builder.add(builder.load(cell), arguments[3]), cell)
+
+    return types.void(cells, types.intp, types.intp, types.int64), emit
+
+
+add_at: Callable[..., None] = intrinsic(_add_at)
 copy_bytes: Callable[..., None] = intrinsic(_copy_bytes)
 prefetch: Callable[..., None] = intrinsic(_prefetch)
 lowest_bit: Callable[..., int] = intrinsic(_lowest_bit)

@@ -13,6 +13,7 @@ from dclassify.trees.kernels.compiler import inlined, subroutine
 from dclassify.trees.kernels.layout import SQUARES, Plan, Scratch
 
 NO_CUT = -1.0  # the score when the size limits allow no cut
+NO_RANK = -1
 
 
 class Profile(NamedTuple):
@@ -54,7 +55,7 @@ def best_cut(plan: Plan, profile: Profile, bins: np.ndarray, scratch: Scratch) -
     if plan.criterion != SQUARES:
         return _best_by_entropy(plan, profile, lefts, fewest, scratch)
     if len(profile.channels) == 2:
-        return _best_of_two_channels(plan, profile, lefts, fewest, scratch.counts[0])
+        return _best_of_two_channels(plan, profile, lefts, fewest, scratch)
     return _best_by_squares(plan, profile, lefts, fewest, scratch)
 
 
@@ -72,56 +73,78 @@ def _bins_to_fill_a_leaf(
 
 @inlined
 def _best_of_two_channels(
-    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, totals: np.ndarray
+    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
 ) -> tuple[float, int]:
     """Two classes or one target: the score is `wl wr / w` times the squared gap of the means."""
     first, second = profile.channels[0], profile.channels[1]
-    second_has_weight = profile.n_present - 1
-    total = totals[1]
-    weight = totals[0] + total * second_has_weight
-    left, left_weight, best, best_size = 0, 0, NO_CUT, 0
+    if_label = 1 - profile.n_present  # all ones if the second channel is a weight too
+    total = scratch.counts[0, 1]
+    weight = scratch.counts[0, 0] + (total & if_label)
+    firsts, seconds, left_first, left_second = scratch.lefts[0], scratch.lefts[1], 0, 0
     for i in range(len(bins)):
-        amount = count_in(profile, second, bins[i])
-        left += amount
-        left_weight += count_in(profile, first, bins[i]) + amount * second_has_weight
+        left_first += count_in(profile, first, bins[i])
+        left_second += count_in(profile, second, bins[i])
+        firsts[i], seconds[i] = left_first, left_second
+    best = NO_RANK
+    for i in range(len(bins)):  # this loop is vectorised
+        left, left_weight = seconds[i], firsts[i] + (seconds[i] & if_label)
         wl, wr = np.float64(left_weight), np.float64(weight - left_weight)
         gap = left * wr - (total - left) * wl
-        score = gap * gap / (wl * wr)
-        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
-            best, best_size = score, i + 1
-    if best_size == 0:
+        is_allowed = _allowed(plan, i + 1, fewest, left_weight, weight)
+        best = max(best, _rank(gap * gap / (wl * wr), i + 1) | (is_allowed - 1))
+    if best == NO_RANK:
         return NO_CUT, 0
-    return best * (plan.emphasis[first] + plan.emphasis[second]) / weight, best_size
+    score, size = _unrank(best)
+    return score * (plan.emphasis[first] + plan.emphasis[second]) / weight, size
+
+
+@inlined
+def _rank(score: float, size: int) -> int:
+    """A score that is not negative, with its last byte given over to prefer the smaller size."""
+    return (np.float64(score).view(np.int64) | 255) - size
+
+
+@inlined
+def _unrank(rank: int) -> tuple[float, int]:
+    return np.int64(rank & ~255).view(np.float64), 255 - (rank & 255)
 
 
 @inlined
 def _allowed(plan: Plan, size: int, fewest: int, left_weight: int, weight: int) -> bool:
-    return size >= fewest and min(left_weight, weight - left_weight) >= plan.least_weight
+    return (size >= fewest) & (min(left_weight, weight - left_weight) >= plan.least_weight)
 
 
 @inlined
 def _best_by_squares(
     plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
 ) -> tuple[float, int]:
-    channels, totals, lefts = profile.channels, scratch.counts[0], scratch.counts[1]
-    weight, squares = 0, 0.0
-    for j in range(len(channels)):
-        lefts[j] = 0
-        weight += totals[j] if j < profile.n_present else 0
-        squares += plan.emphasis[channels[j]] * np.float64(totals[j]) ** 2
-    best, best_size = NO_CUT, 0
+    """The same score, summed over the channels."""
+    channels, totals = profile.channels, scratch.counts[0]
+    weights, squares, weight = scratch.bin_counts[1], scratch.bin_terms[1], 0
     for i in range(len(bins)):
-        left_weight, left_squares, right_squares = 0, 0.0, 0.0
-        for j in range(len(channels)):
-            left = lefts[j] + count_in(profile, channels[j], bins[i])
-            lefts[j] = left
-            left_weight += left if j < profile.n_present else 0
-            left_squares += plan.emphasis[channels[j]] * np.float64(left) ** 2
-            right_squares += plan.emphasis[channels[j]] * np.float64(totals[j] - left) ** 2
-        score = left_squares / left_weight + right_squares / (weight - left_weight)
-        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
-            best, best_size = score, i + 1
-    return (max(best - squares / weight, 0.0) if best_size else NO_CUT), best_size
+        weights[i], squares[i] = 0, 0.0
+    for j in range(len(channels)):
+        lefts, left = scratch.lefts[j], 0
+        if_label = -np.int64(j < profile.n_present)
+        weight += totals[j] & if_label
+        for i in range(len(bins)):
+            left += count_in(profile, channels[j], bins[i])
+            lefts[i] = left
+            weights[i] += left & if_label
+    for j in range(len(channels)):
+        lefts, emphasis = scratch.lefts[j], plan.emphasis[channels[j]]
+        total, w = np.float64(totals[j]), np.float64(weight)
+        for i in range(len(bins)):
+            squares[i] += emphasis * (lefts[i] * w - total * weights[i]) ** 2
+    best = NO_RANK
+    for i in range(len(bins)):
+        score = squares[i] / (np.float64(weights[i]) * (weight - weights[i]))
+        is_allowed = _allowed(plan, i + 1, fewest, weights[i], weight)
+        best = max(best, _rank(score, i + 1) | (is_allowed - 1))
+    if best == NO_RANK:
+        return NO_CUT, 0
+    score, size = _unrank(best)
+    return score / weight, size
 
 
 @subroutine

@@ -178,5 +178,6 @@ def _fill(
     for index in range(len(plan.columns)):
         scratch.drawn[n_columns] = plan.columns[index]
         n_columns += stack.varies[place, index]
-    add_histogram(plan, sample, _entries(stack, task), scratch.drawn[:n_columns], histogram)
+    columns = scratch.drawn[:n_columns]
+    add_histogram(plan, sample, _entries(stack, task), columns, histogram, np.bool_(True))
     task["has_histogram"] = True

@@ -11,13 +11,14 @@ from dclassify.trees.kernels.compiler import inlined, subroutine, view
 from dclassify.trees.kernels.cuts import Profile, best_cut, count_in, weight_of
 from dclassify.trees.kernels.layout import Plan, Record, Scratch
 
-POWER_ITERATIONS = 12
+POWER_ITERATIONS = 100
+SETTLED = 1e-3  # the move of the axis, whose components sum to 1 in size, that ends them
 
 
 @subroutine
 def order_levels(plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch) -> None:
     """Sort `levels` in place. `scratch.counts[0]` holds their totals."""
-    weights, keys = scratch.bin_counts[0], scratch.bin_terms
+    weights, keys = scratch.bin_counts[0], scratch.bin_terms[0]
     for i in range(len(levels)):
         weights[i] = weight_of(profile, levels[i : i + 1])
     if len(profile.channels) == 2:
@@ -32,12 +33,12 @@ def order_levels(plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scra
 def _project_on_first_component(
     plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch
 ) -> None:
-    """Power iteration, from the level that lies farthest out. Leaves `scratch.bin_terms`."""
-    channels, weights, keys = profile.channels, scratch.bin_counts[0], scratch.bin_terms
-    means, axis = scratch.terms[0], scratch.terms[1]
+    """Power iteration, from the level that lies farthest out. Leaves `scratch.bin_terms[0]`."""
+    channels, weights, keys = profile.channels, scratch.bin_counts[0], scratch.bin_terms[0]
+    means, axis, last_axis = scratch.terms[0], scratch.terms[1], scratch.terms[2]
     weight = weight_of(profile, levels)
     for j in range(len(channels)):
-        means[j] = scratch.counts[0, j] / weight
+        means[j], last_axis[j] = scratch.counts[0, j] / weight, 0.0
     farthest, largest_spread = 0, 0.0
     for i in range(len(levels)):
         spread, keys[i] = 0.0, 0.0
@@ -62,6 +63,12 @@ def _project_on_first_component(
                 excess = count_in(profile, channels[j], levels[i]) - weights[i] * means[j]
                 along += axis[j] * excess
             keys[i] = along / length / weights[i]
+        move = 0.0
+        for j in range(len(channels)):
+            move += abs(axis[j] / length - last_axis[j])
+            last_axis[j] = axis[j] / length
+        if move < SETTLED:
+            break
 
 
 @inlined
@@ -77,15 +84,22 @@ def _sort(keys: np.ndarray, levels: np.ndarray) -> None:
 
 @subroutine
 def add_branches(
-    plan: Plan, profile: Profile, candidate: Record, penalty: float, scratch: Scratch
+    plan: Plan,
+    profile: Profile,
+    is_category: bool,
+    candidate: Record,
+    penalty: float,
+    scratch: Scratch,
 ) -> None:
     """Cut the branch that gains most, for as long as that gain beats `penalty`."""
-    ends, scores, sizes = candidate["ends"], scratch.bin_terms, scratch.bin_counts[0]
+    ends, scores, sizes = candidate["ends"], scratch.bin_terms[2], scratch.bin_counts[2]
     changed = 0  # this branch and the next have no score yet
     while candidate["n_branches"] < plan.max_branches:
         for branch in range(changed, changed + 2):
             bins = branch_bins(candidate, branch)
             _total(profile, bins, scratch.counts[0])
+            if is_category and len(bins) > 2 and len(profile.channels) > 2:
+                order_levels(plan, profile, bins, scratch)  # a branch has its own first component
             scores[branch], sizes[branch] = best_cut(plan, profile, bins, scratch)
         changed = 0
         for branch in range(candidate["n_branches"]):

@@ -18,6 +18,7 @@ Record = Any  # one element of a structured array
 MISSING = 255  # the bin of a missing value
 NO_BRANCH = 255  # where a split sends a level that it has not seen
 LEAF = -1  # the column of a node that is not split
+STRIDE = 264  # a little over 256 cells, so that columns spread over the cache
 SHARE_BITS = 15  # the precision of the fractions into which a row is divided
 
 SQUARES, ENTROPY, GAIN_RATIO = range(3)  # Gini is the variance of class indicators: both SQUARES
@@ -30,8 +31,8 @@ def _record(**fields: Any) -> np.dtype:
 # A row, or a fraction of one, in a node. It weighs `weight * fraction`.
 ENTRY = _record(weight="i8", row="u4", label="u2", fraction="u2")
 
-# A column that can be split. Its cell at `offset` counts missing values; its bins follow.
-COLUMN = _record(source="u4", offset="u4", index="u4", n_bins="u2", is_category="?")
+# A column that can be split. A code's cell is `offset + code`, and `missing` is that of `MISSING`.
+COLUMN = _record(source="u4", offset="u4", missing="u4", index="u4", n_bins="u2", is_category="?")
 
 # The best split of one column: branch b takes the bins `order[ends[b - 1]:ends[b]]`.
 CANDIDATE = _record(
@@ -70,6 +71,7 @@ class Plan(NamedTuple):
 
     columns: np.ndarray  # COLUMN
     n_cells: int
+    is_regular: bool  # the cells of source column j start at `j * STRIDE`
     n_labels: int
     n_targets: int
     n_channels: int
@@ -166,9 +168,10 @@ class Scratch(NamedTuple):
     candidates: np.ndarray  # CANDIDATE, one per drawn column
     channels: np.ndarray  # the labels present in the node, then the targets
     counts: np.ndarray  # 2 x channels, integers
-    terms: np.ndarray  # 2 x channels, floats
-    bin_counts: np.ndarray  # 2 x 256, integers
-    bin_terms: np.ndarray  # 256 floats
+    terms: np.ndarray  # 3 x channels, floats
+    bin_counts: np.ndarray  # 3 x 256, integers
+    bin_terms: np.ndarray  # 3 x 256, floats
+    lefts: np.ndarray  # channels x 256: the sums up to each cut
 
     @classmethod
     def empty(cls, plan: Plan) -> "Scratch":
@@ -181,9 +184,10 @@ class Scratch(NamedTuple):
             np.empty(n_columns, CANDIDATE),
             np.empty(plan.n_channels, np.uint32),
             np.empty((2, plan.n_channels), np.int64),
-            np.empty((2, plan.n_channels)),
-            np.empty((2, 256), np.int64),
-            np.empty(256),
+            np.empty((3, plan.n_channels)),
+            np.empty((3, 256), np.int64),
+            np.empty((3, 256)),
+            np.empty((plan.n_channels, STRIDE), np.int64),
         )
 
 

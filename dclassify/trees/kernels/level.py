@@ -64,7 +64,7 @@ def count_level(
         if slot != NOTHING:
             add_totals(plan, sample, own, sums[node], extremes[node])
         if slot >= 0:
-            add_histogram(plan, sample, own, plan.columns, histograms[slot])
+            add_histogram(plan, sample, own, plan.columns, histograms[slot], np.bool_(True))
 
 
 @entry_point

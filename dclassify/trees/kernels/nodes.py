@@ -101,6 +101,33 @@ def breadth_first(first_child: np.ndarray, n_children: np.ndarray, order: np.nda
 
 
 @entry_point
+def write_splits(
+    sapling: Sapling,
+    order: np.ndarray,
+    cuts: np.ndarray,
+    column: np.ndarray,
+    n_children: np.ndarray,
+    upper: np.ndarray,
+    n_levels: np.ndarray,
+    groups: np.ndarray,
+) -> int:
+    """Write the arrays of a `Tree` that have these names, and return the length of `groups`."""
+    upper[0], child, n_groups = np.nan, 1, 0
+    for place, number in enumerate(order):
+        node = sapling.nodes[number]
+        n_children[place] = node["n_children"]
+        column[place] = node["column"] if node["n_children"] else LEAF
+        n_levels[place] = node["n_levels"] if node["n_children"] else 0
+        for level in range(n_levels[place]):
+            groups[n_groups + level] = sapling.groups[node["group_start"] + level]
+        for branch in range(node["n_children"]):
+            last_bin = sapling.nodes[node["first_child"] + branch]["last_bin"]
+            upper[child + branch] = np.nan if node["n_levels"] else cuts[node["column"], last_bin]
+        child, n_groups = child + node["n_children"], n_groups + n_levels[place]
+    return n_groups
+
+
+@entry_point
 def measure_nodes(
     plan: Plan, sapling: Sapling, order: np.ndarray, measures: np.ndarray, values: np.ndarray
 ) -> None:

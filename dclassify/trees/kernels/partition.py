@@ -12,6 +12,7 @@ from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, Record
 from dclassify.trees.kernels.tally import LOOKAHEAD
 
 SMALLEST_DIVISIBLE = (1 << SHARE_BITS) // 64  # or fragments would multiply without end
+IN_CACHE = 2048  # the rows of so few entries have just been read, and need not be asked for
 
 
 @inlined
@@ -20,29 +21,67 @@ def partition(
 ) -> bool:
     """Write the children's entries to `out`, from `bounds[0]` on, and their ends to `bounds[1:]`.
 
-    Returns False, with nothing written to `out`, if it is too short.
+    Returns False if `out` is too short.
     """
-    if split["n_branches"] > 2 or split["has_missing"]:
+    if split["n_branches"] > 2:
         return _scatter(codes, entries, split, out, bounds)
-    bounds[2] = bounds[0] + len(entries)
-    if bounds[2] > len(out):
+    if bounds[0] + len(entries) > len(out):
         return False
-    bounds[1] = bounds[0] + _halve(codes, entries, split, out[bounds[0] : bounds[2]])
-    return True
+    n_left, n_out = _halve(codes, entries, split, out[bounds[0] :])
+    bounds[1], bounds[2] = bounds[0] + n_left, bounds[0] + n_out
+    return bounds[2] <= len(out)
 
 
 @inlined
-def _halve(codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray) -> int:
-    """Fill `out` from both ends, with no branch for the processor to mispredict."""
+def _halve(
+    codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray
+) -> tuple[int, int]:
+    """Fill as many places as there are entries, from both ends. Returns where the children end.
+
+    The right-hand pieces of divided rows come after those places.
+    """
+    n_done, n_left, n_out = np.int64(0), np.int64(0), len(entries)
+    while True:
+        n_done, n_left = _halve_known(codes, entries, split, out, n_done, n_left)
+        if n_done == len(entries):
+            return n_left, n_out
+        entry = entries[n_done]
+        left = _piece(split, entry["fraction"], 0)
+        right = entry["fraction"] - left
+        n_done += 1
+        if left == 0:
+            out[n_left + len(entries) - n_done] = entry
+            continue
+        _place(out, n_left, entry, left)
+        if right and n_out < len(out):
+            _place(out, n_out, entry, right)
+        n_left, n_out = n_left + 1, n_out + (right > 0)
+
+
+@inlined
+def _halve_known(
+    codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray, i: int, n_left: int
+) -> tuple[int, int]:
+    """Go on up to the next missing value, with no branch for the processor to mispredict."""
     source, route, n = np.uintp(split["source"]), split["route"], len(entries)
-    n_left = 0
-    for i in range(n):
-        if i + 2 * LOOKAHEAD < n:
-            prefetch(codes, entries[i + 2 * LOOKAHEAD]["row"], source)
-        goes_right = np.int64(route[codes[entries[i]["row"], source]])
-        out[np.uintp(n_left + goes_right * (n - 1 - i))] = entries[i]
+    ahead = 2 * LOOKAHEAD if n > IN_CACHE else n
+    while i < n:
+        if i + ahead < n:
+            prefetch(codes, entries[np.uintp(i + ahead)]["row"], source)
+        code = codes[entries[np.uintp(i)]["row"], source]
+        if code == MISSING:
+            break
+        goes_right = np.int64(route[code])
+        out[np.uintp(n_left + (-goes_right & (n - 1 - i)))] = entries[np.uintp(i)]
         n_left += 1 - goes_right
-    return n_left
+        i += 1
+    return i, n_left
+
+
+@inlined
+def _place(out: np.ndarray, place: int, entry: Record, fraction: int) -> None:
+    out[np.uintp(place)] = entry
+    out[np.uintp(place)]["fraction"] = fraction
 
 
 @subroutine
@@ -75,8 +114,7 @@ def _scatter(
         for branch in range(n_branches):
             piece = _piece(split, entries[i]["fraction"], branch)
             if piece:
-                out[places[branch]] = entries[i]
-                out[places[branch]]["fraction"] = piece
+                _place(out, places[branch], entries[i], piece)
                 places[branch] += 1
     return True
 

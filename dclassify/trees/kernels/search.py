@@ -24,7 +24,7 @@ from dclassify.trees.kernels.layout import (
 from dclassify.trees.kernels.nodes import mix, node_impurity, node_rows, node_weight
 from dclassify.trees.kernels.tally import add_histogram, add_marked_histogram
 
-TINY = 128  # up to this many entries, marking bins as they fill beats looking for them afterwards
+TINY = 64  # up to this many entries, marking bins as they fill beats looking for them afterwards
 
 
 @subroutine
@@ -57,10 +57,10 @@ def find_split(
         if is_tiny:
             add_marked_histogram(plan, sample, entries, batch, histogram, scratch.marks)
         elif len(entries):
-            add_histogram(plan, sample, entries, batch, histogram)
+            add_histogram(plan, sample, entries, batch, histogram, np.bool_(False))
         for j in range(len(batch)):
             column, candidate = batch[j], scratch.candidates[n_drawn + j]
-            profile = Profile(histogram, np.uintp(column["offset"] + 1), channels, n_present)
+            profile = Profile(histogram, np.uintp(column["offset"]), channels, n_present)
             if is_tiny:
                 n_occupied = _list_marked(scratch.marks[j], candidate["order"])
             else:
@@ -75,10 +75,10 @@ def find_split(
     best = _pick(plan, scratch.candidates[:n_drawn])
     if best >= 0:
         column = scratch.drawn[best]
-        profile = Profile(histogram, np.uintp(column["offset"] + 1), channels, n_present)
+        profile = Profile(histogram, np.uintp(column["offset"]), channels, n_present)
         _write_split(profile, column, scratch.candidates[best], node_weight(plan, sums), split)
     if len(entries):
-        _erase(plan, histogram, channels, n_drawn, scratch)
+        _erase(plan, histogram, channels, n_drawn, is_tiny, scratch)
     return best >= 0
 
 
@@ -169,14 +169,14 @@ def _try_column(
     bins = candidate["order"][: candidate["n_occupied"]]
     for j in range(len(profile.channels)):
         channel = profile.channels[j]
-        scratch.counts[0, j] = sums[channel] - profile.histogram[channel, column["offset"]]
+        scratch.counts[0, j] = sums[channel] - profile.histogram[channel, column["missing"]]
     if column["is_category"] and len(bins) > 2:
         order_levels(plan, profile, bins, scratch)
     gain, size = best_cut(plan, profile, bins, scratch)
     candidate["gain"], candidate["merit"], candidate["n_branches"] = gain, gain, 2
     candidate["ends"][0], candidate["ends"][1] = size, len(bins)
     if size and plan.max_branches > 2:
-        add_branches(plan, profile, candidate, penalty, scratch)
+        add_branches(plan, profile, column["is_category"], candidate, penalty, scratch)
     if size and plan.criterion == GAIN_RATIO:
         candidate["merit"] /= _branch_entropy(profile, candidate) * node_weight(plan, sums)
 
@@ -220,7 +220,7 @@ def _write_split(
         split["route"][level] = NO_BRANCH
     known, most = weight, 0
     for j in range(profile.n_present):
-        known -= profile.histogram[profile.channels[j], column["offset"]]
+        known -= profile.histogram[profile.channels[j], column["missing"]]
     split["has_missing"] = known < weight
     for branch in range(n_branches):
         bins = branch_bins(candidate, branch)
@@ -238,12 +238,21 @@ def _write_split(
 
 @inlined
 def _erase(
-    plan: Plan, histogram: np.ndarray, channels: np.ndarray, n_drawn: int, scratch: Scratch
+    plan: Plan,
+    histogram: np.ndarray,
+    channels: np.ndarray,
+    n_drawn: int,
+    is_tiny: bool,
+    scratch: Scratch,
 ) -> None:
     for j in range(len(channels) + (plan.least_rows > 0)):
         cells = histogram[channels[j] if j < len(channels) else plan.n_channels - 1]
         for drawn in range(n_drawn):
-            offset, candidate = scratch.drawn[drawn]["offset"], scratch.candidates[drawn]
-            cells[offset] = 0
-            for i in range(candidate["n_occupied"]):
-                cells[np.uintp(offset + 1 + candidate["order"][i])] = 0
+            column, candidate = scratch.drawn[drawn], scratch.candidates[drawn]
+            cells[column["missing"]], offset = 0, np.uintp(column["offset"])
+            if is_tiny:
+                for i in range(candidate["n_occupied"]):
+                    cells[offset + candidate["order"][i]] = 0
+            else:
+                for code in range(np.int64(column["n_bins"])):
+                    cells[offset + np.uintp(code)] = 0

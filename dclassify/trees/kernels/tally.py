@@ -5,21 +5,29 @@ Indices are unsigned in the hot loops, which spares Numba's test for a negative 
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import copy_bytes, entry_point, inlined, prefetch, subroutine
-from dclassify.trees.kernels.layout import Plan, Record, Sample
+from dclassify.trees.kernels.compiler import (
+    add_at,
+    copy_bytes,
+    entry_point,
+    inlined,
+    prefetch,
+    subroutine,
+)
+from dclassify.trees.kernels.layout import STRIDE, Plan, Record, Sample
 
-LOOKAHEAD = 16  # entries between asking for a row and reading it
+LOOKAHEAD = 24  # entries between asking for a row and reading it
+INFINITY_BITS = 0x7FF << 52
 
 
 @entry_point
-def measure_weights(weights: np.ndarray) -> tuple[float, float, int]:
-    """The sum, the least and the number of the positive weights."""
-    total, lightest, n = 0.0, np.inf, 0
-    for row in range(len(weights)):
-        total += weights[row]
-        lightest = min(lightest, weights[row] if weights[row] > 0 else np.inf)
-        n += weights[row] > 0
-    return total, lightest, n
+def measure_weights(weights: np.ndarray) -> tuple[float, int]:
+    """The least and the number of the positive weights."""
+    lightest, n = INFINITY_BITS, 0
+    for row in range(len(weights)):  # positive doubles are ordered as their bits, which vectorise
+        bits = np.float64(weights[row]).view(np.int64)
+        lightest = min(lightest, bits if bits > 0 else INFINITY_BITS)
+        n += bits > 0
+    return np.int64(lightest).view(np.float64), n
 
 
 @entry_point
@@ -56,6 +64,8 @@ def copy_rows(
 ) -> None:
     """Copy entries and their rows to the places from `start` on."""
     for i in range(len(entries)):
+        if i + LOOKAHEAD < len(entries):
+            prefetch(codes, entries[i + LOOKAHEAD]["row"], 0)
         row, place = entries[i]["row"], np.uintp(start + i)
         copy_bytes(out_codes[place], codes[row])
         for target in range(targets.shape[1]):
@@ -76,10 +86,18 @@ def add_totals(
     plan: Plan, sample: Sample, entries: np.ndarray, sums: np.ndarray, extremes: np.ndarray
 ) -> None:
     rows = 0
-    for i in range(len(entries)):
-        entry = entries[i]
-        sums[entry["label"]] += entry["weight"] * entry["fraction"]
-        rows += entry["fraction"]
+    if plan.n_labels <= 2:  # sums in registers do not wait for each other's stores
+        both, second = 0, 0
+        for i in range(len(entries)):
+            weight = entries[i]["weight"] * entries[i]["fraction"]
+            both, second = both + weight, second + (weight & -np.int64(entries[i]["label"]))
+            rows += entries[i]["fraction"]
+        sums[0] += both - second
+        sums[1] += second
+    else:
+        for i in range(len(entries)):
+            sums[entries[i]["label"]] += entries[i]["weight"] * entries[i]["fraction"]
+            rows += entries[i]["fraction"]
     sums[plan.n_labels + plan.n_targets] += rows
     for target in range(plan.n_targets):
         total, squares = 0, 0
@@ -96,8 +114,7 @@ def add_totals(
 
 @inlined
 def _cell(column: Record, code: np.uint8) -> np.uintp:
-    """The code of a missing value wraps round to the column's first cell."""
-    return np.uintp(column["offset"]) + np.uint8(code + 1)
+    return np.uintp(column["offset"]) + np.uintp(code)
 
 
 @inlined
@@ -146,13 +163,44 @@ def _add_weights(
         _add_row(histogram[a["label"]], columns, codes[a["row"]], a["weight"] * a["fraction"])
 
 
+@inlined
+def _add_weights_by_stride(codes: np.ndarray, entries: np.ndarray, histogram: np.ndarray) -> None:
+    """The same for every column of a regular histogram, in half the instructions."""
+    n_columns = codes.shape[1]
+    for i in range(len(entries)):
+        if i + LOOKAHEAD < len(entries):
+            prefetch(codes, entries[i + LOOKAHEAD]["row"], 0)
+            prefetch(codes, entries[i + LOOKAHEAD]["row"], n_columns - 1)
+        row, cells = codes[entries[i]["row"]], histogram[entries[i]["label"]]
+        weight = entries[i]["weight"] * entries[i]["fraction"]
+        for group in range(n_columns // 4):
+            j = 4 * group
+            a, b, c, d = row[j], row[j + 1], row[j + 2], row[j + 3]
+            add_at(cells, j * STRIDE, a, weight)
+            add_at(cells, (j + 1) * STRIDE, b, weight)
+            add_at(cells, (j + 2) * STRIDE, c, weight)
+            add_at(cells, (j + 3) * STRIDE, d, weight)
+        for j in range(n_columns // 4 * 4, n_columns):
+            add_at(cells, j * STRIDE, row[j], weight)
+
+
 @subroutine
 def add_histogram(
-    plan: Plan, sample: Sample, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+    plan: Plan,
+    sample: Sample,
+    entries: np.ndarray,
+    columns: np.ndarray,
+    histogram: np.ndarray,
+    others_too: bool,
 ) -> None:
+    """Count `columns`. With `others_too`, the rest may be counted as well if that is quicker."""
+    by_stride = others_too and plan.is_regular and 4 * len(columns) >= 3 * sample.codes.shape[1]
     for start in range(0, len(entries), 4096):  # so that later channels find the rows in cache
         run = entries[start : start + 4096]
-        _add_weights(sample.codes, run, columns, histogram)
+        if by_stride:
+            _add_weights_by_stride(sample.codes, run, histogram)
+        else:
+            _add_weights(sample.codes, run, columns, histogram)
         if plan.n_channels > plan.n_labels:
             _add_other_channels(plan, sample, run, columns, histogram)
 

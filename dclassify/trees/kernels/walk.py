@@ -1,117 +1,143 @@
-"""Send rows down a fitted tree.
+"""Send rows down a fitted tree, by their values or by their bins.
 
-A tile of rows takes each step together, so the processor overlaps their loads and no branch
-depends on the data. A row stops at a leaf, or at a node where it matches no branch.
+A tile of rows takes each step together, so the processor overlaps their loads and few branches
+depend on the data. A row stops at a leaf, or at a node where it matches no branch. `answers` holds
+what to write for a row that stops at each node, and is negative at the nodes that are split.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from dclassify.trees.kernels.compiler import entry_point, inlined
 from dclassify.trees.kernels.layout import MISSING, NO_BRANCH
+from dclassify.trees.kernels.routes import Routes
 
 TILE = 64
 
-# The common case in one cache line: go to `child + (x > threshold)`. A leaf leads to itself. A
-# threshold that is not a number marks a categorical or multiway split.
-STEP = np.dtype([("threshold", "f8"), ("column", "u4"), ("child", "u4")], align=True)
-
-
-class Routes(NamedTuple):
-    """A tree's splits, with thresholds as either values or bins. See `Tree` for the arrays."""
-
-    steps: np.ndarray
-    upper: np.ndarray
-    n_children: np.ndarray
-    n_levels: np.ndarray
-    group_start: np.ndarray
-    groups: np.ndarray
-    typical_depth: int  # most rows go this deep, so finished ones are not looked for earlier
+# A node that a blended row has yet to go down from.
+PENDING = np.dtype([("share", "f8"), ("node", "u4")], align=True)
 
 
 @inlined
-def _next_node(routes: Routes, node: np.uint32, x: float, missing: float) -> np.uint32:
+def _by_value(routes: Routes, node: np.uint32, row: np.ndarray) -> np.uint32:
     step = routes.steps[node]
-    if not (np.isnan(x) | np.isnan(step["threshold"]) | (x == missing)):
+    x = np.float64(row[step["column"]])
+    if not (np.isnan(x) | np.isnan(step["threshold"])):
         return np.uint32(step["child"] + (x > step["threshold"]))
-    if np.isnan(x) or x == missing:
+    if np.isnan(x):
         return node
-    if routes.n_levels[node]:
-        level = min(np.int64(x), routes.n_levels[node] - 1)  # the rarest levels share the last
-        branch = routes.groups[routes.group_start[node] + level]
+    splits = routes.splits
+    if splits.n_levels[node]:
+        level = min(np.int64(x), splits.n_levels[node] - 1)  # the rarest levels share the last
+        branch = splits.groups[splits.group_start[node] + level]
         return node if branch == NO_BRANCH else np.uint32(step["child"] + branch)
     child = step["child"]
-    while x > routes.upper[child]:
+    while x > splits.upper[child]:
         child = np.uint32(child + 1)
     return child
 
 
 @inlined
-def _walk_tile(
-    routes: Routes, tile: np.ndarray, missing: float, nodes: np.ndarray, moving: np.ndarray
-) -> None:
-    for row in range(len(tile)):
-        nodes[row], moving[row] = 0, row
-    for _ in range(routes.typical_depth):
-        for row in range(len(tile)):
-            x = np.float64(tile[row, routes.steps[nodes[row]]["column"]])
-            nodes[row] = _next_node(routes, nodes[row], x, missing)
-    n_moving = len(tile)
-    while n_moving:
-        kept = 0
-        for i in range(n_moving):
-            walker = moving[i]
-            node = nodes[walker]
-            x = np.float64(tile[walker, routes.steps[node]["column"]])
-            nodes[walker] = reached = _next_node(routes, node, x, missing)
-            moving[np.uintp(kept)] = walker
-            kept += reached != node
-        n_moving = kept
+def _by_bin(routes: Routes, node: np.uint32, row: np.ndarray) -> np.uint32:
+    hop = routes.hops[node]
+    code = np.uintp(row[hop["column"]])
+    branch = routes.branches[hop["table"] + code]
+    if (code == MISSING) | (branch == NO_BRANCH):
+        return node
+    return np.uint32(hop["child"] + branch)
 
 
-@entry_point
-def walk_values(routes: Routes, values: np.ndarray, stops: np.ndarray, moving: np.ndarray) -> None:
-    for start in range(0, len(values), TILE):
-        end = start + TILE
-        _walk_tile(routes, values[start:end], np.nan, stops[start:end], moving)
+@inlined
+def _next_node(routes: Routes, node: np.uint32, row: np.ndarray, is_binned: bool) -> np.uint32:
+    return _by_bin(routes, node, row) if is_binned else _by_value(routes, node, row)
 
 
-@entry_point
-def walk_bins(routes: Routes, codes: np.ndarray, stops: np.ndarray, moving: np.ndarray) -> None:
-    for start in range(0, len(codes), TILE):
-        end = start + TILE
-        _walk_tile(routes, codes[start:end], np.float64(MISSING), stops[start:end], moving)
-
-
-@entry_point
-def blend(
+@inlined
+def _walk(
     routes: Routes,
-    weight: np.ndarray,
-    value: np.ndarray,
     rows: np.ndarray,
-    stops: np.ndarray,
-    pending: np.ndarray,
-    shares: np.ndarray,
+    is_binned: bool,
+    answers: np.ndarray,
+    scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add to `out` the values of all leaves that each row may reach from its stop, by weight."""
-    for row in range(len(rows)):
-        pending[0], shares[0], n_pending = stops[row], 1.0, 1
+    nodes, moving = scratch[0], scratch[1]
+    for start in range(0, len(rows), TILE):
+        tile, found = rows[start : start + TILE], out[start : start + TILE]
+        for i in range(len(tile)):
+            nodes[i] = _next_node(routes, np.uint32(0), tile[i], is_binned)
+        for _ in range(1, routes.typical_depth):
+            for i in range(len(tile)):
+                nodes[i] = _next_node(routes, nodes[i], tile[i], is_binned)
+        n_moving = 0
+        for i in range(len(tile)):
+            found[i] = answer = answers[nodes[i]]
+            moving[np.uintp(n_moving)] = i
+            n_moving += answer < 0
+        while n_moving:
+            kept = 0
+            for place in range(n_moving):
+                walker = moving[place]
+                node = nodes[walker]
+                nodes[walker] = reached = _next_node(routes, node, tile[walker], is_binned)
+                found[walker] = answer = answers[reached]
+                moving[np.uintp(kept)] = walker
+                kept += (answer < 0) & (reached != node)
+            n_moving = kept
+
+
+@inlined
+def _blend(
+    routes: Routes,
+    rows: np.ndarray,
+    is_binned: bool,
+    stuck: np.ndarray,
+    stops: np.ndarray,
+    weight: np.ndarray,
+    value: np.ndarray,
+    pending: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to `out` the values of all leaves that each stuck row may reach, by their weights."""
+    n_children = routes.splits.n_children
+    for i in range(len(stuck)):
+        row, n_pending = rows[stuck[i]], 1
+        pending[0]["node"], pending[0]["share"] = stops[i], 1.0
         while n_pending:
             n_pending -= 1
-            node, share = pending[n_pending], shares[n_pending]
+            node, share = pending[n_pending]["node"], pending[n_pending]["share"]
             while True:
-                x = rows[row, routes.steps[node]["column"]]
-                reached = _next_node(routes, node, x, np.nan)
+                reached = _next_node(routes, node, row, is_binned)
                 if reached == node:
                     break
                 node = reached
-            first = routes.steps[node]["child"]
-            for child in range(first, first + routes.n_children[node]):
-                pending[n_pending] = child
-                shares[n_pending] = share * weight[child] / weight[node]
+            first = routes.hops[node]["child"] if is_binned else routes.steps[node]["child"]
+            for child in range(first, first + n_children[node]):
+                pending[n_pending]["node"] = child
+                pending[n_pending]["share"] = share * weight[child] / weight[node]
                 n_pending += 1
-            if routes.n_children[node] == 0:
+            if n_children[node] == 0:
                 for output in range(value.shape[1]):
-                    out[row, output] += share * value[node, output]
+                    out[i, output] += share * value[node, output]
+
+
+# Values and bins have their own entry points, as a cached kernel may have only one signature.
+
+
+@entry_point
+def walk_values(routes: Routes, values: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
+    _walk(routes, values, False, *arrays)
+
+
+@entry_point
+def walk_bins(routes: Routes, codes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
+    _walk(routes, codes, True, *arrays)
+
+
+@entry_point
+def blend_values(routes: Routes, values: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
+    _blend(routes, values, False, *arrays)
+
+
+@entry_point
+def blend_bins(routes: Routes, codes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
+    _blend(routes, codes, True, *arrays)
