@@ -1,5 +1,6 @@
 """`dclassify describe`: what a model file holds, or how a table is understood."""
 
+import zipfile
 from typing import Any
 
 import click
@@ -26,9 +27,9 @@ TYPES = {"b": "boolean", "M": "date", "m": "time", **dict.fromkeys("iuf", "numbe
 def command(path: str, as_json: bool, reader: Reader, cluster: Cluster) -> None:
     """Describe a model file, or show how a table is read.
 
-    A name that ends with .dcm is a model. Anything else is a table.
+    For a table it lists each column's type, missing cells and values.
     """
-    if path.lower().endswith(".dcm"):
+    if _is_model(path):
         _describe_model(path, as_json)
         return
     with cluster.connect():
@@ -40,6 +41,14 @@ def command(path: str, as_json: bool, reader: Reader, cluster: Cluster) -> None:
     else:
         click.echo("".join(f"{name.capitalize()}: {fact}\n" for name, fact in facts.items()))
         print_table(columns)
+
+
+def _is_model(path: str) -> bool:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if "model.json" in archive.namelist():
+                return True
+    return path.lower().endswith(".dcm")
 
 
 def _describe_model(path: str, as_json: bool) -> None:

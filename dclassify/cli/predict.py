@@ -43,7 +43,7 @@ def command(
     target's column, it also has the actual value.
     """
     import dclassify as dc
-    from dclassify.data.readers.names import find_column
+    from dclassify.data.readers.names import find_columns
     from dclassify.data.writers import table_suffix, write_csv, write_table
 
     if out:
@@ -56,8 +56,7 @@ def command(
         _set_unmatched(model, unmatched)
     with cluster.connect():
         frame = reader.read(data, model.schema_)
-        kept = dict.fromkeys(find_column(wish, list(frame.columns), "--keep") for wish in keep)
-        result = model.predict_table(frame, keep=list(kept))
+        result = model.predict_table(frame, keep=find_columns(keep, list(frame.columns), "--keep"))
         if out:
             write_table(result, out)
             note(f"Wrote {frame.divisions[-1] + 1:,} rows to {out}.")

@@ -19,10 +19,12 @@ from dclassify.cli.shared import (
     target_options,
 )
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
+
 
 @click.command()
 @click.argument("data")
-@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("--out", required=True, metavar="MODEL", help="The .dcm file to write.")
 @target_options
 @model_options
 @click.option(
@@ -44,6 +46,10 @@ def command(
     DATA is a CSV, TSV, Excel or Parquet file, a folder of them, or a quoted glob.
     """
     check_writable(out, data)
+    if out.lower().endswith(TABLE_SUFFIXES):
+        raise click.UsageError(
+            f"--out is the model file, and {out} names a table. End it with .dcm."
+        )
     import dclassify as dc
 
     if earlier:

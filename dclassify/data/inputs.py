@@ -51,7 +51,8 @@ def as_table(data: Any, schema: Schema | None = None) -> Any:
 
 def as_array(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64 if values.dtype.kind in "fiub" else object).filled(np.nan)
+        dtype = np.float64 if values.dtype.kind in "fiub" else object
+        return np.ma.filled(values.astype(dtype), np.nan)
     array = np.asarray(values)
     # NumPy would turn the numbers in a list of mixed rows into text.
     mixed = array.dtype.kind in "US" and isinstance(values, list | tuple)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from dclassify.data import cells
 from dclassify.data.schema import Schema, require_columns
 from dclassify.data.types import Floats
 
-Features = pd.DataFrame | np.ndarray  # an array only if it is all numbers
+Features: TypeAlias = pd.DataFrame | np.ndarray  # an array only if it is all numbers
 
 WEIGHT = "sample_weight"
 

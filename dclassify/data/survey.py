@@ -90,7 +90,8 @@ def _survey_part(
     whole: Part, task: Task | None, with_columns: bool, as_text: Collection[int] = ()
 ) -> PartSurvey:
     part = whole.usable()
-    found, n_unlabelled, target_names = np.empty(0), 0, ()
+    found, n_unlabelled = np.empty(0), 0
+    target_names: tuple[str, ...] = ()
     if whole.target is not None:
         n_unlabelled = int(whole.target.isna().any(axis=1).sum())
         target_names = tuple(map(str, whole.target.columns))

@@ -243,11 +243,11 @@ class Reader:
     def _build(self, entry: dict[str, Any]) -> Any:
         if "record" in entry:
             return _RECORDS[entry["record"]](**self._fields(entry["fields"]))
-        estimator = self._estimators[entry["estimator"]](**self._fields(entry["parameters"]))
+        estimator: Any = self._estimators[entry["estimator"]](**self._fields(entry["parameters"]))
         state = self._fields(entry["state"])
         if not all(name.endswith("_") and not name.endswith("__") for name in state):
             raise ValueError("an attribute has a name that fitting never gives")
-        vars(estimator).update(state)
+        estimator.__dict__.update(state)
         return estimator
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ def plain_messages(traceback: bool) -> Iterator[None]:
         try:
             yield
         except click.UsageError as error:
+            if "unexpected extra argument" in error.message:
+                error.message += ". Put quotes around a glob, or a name with spaces."
             error.ctx = None  # with a context, click repeats the usage above the message
             raise
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):

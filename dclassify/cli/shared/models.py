@@ -38,17 +38,21 @@ class ModelChoice:
                 raise click.UsageError(f"No model {name!r}. {suggestion(name, model_names())}")
         return [task for task in TASKS if all(_can_do(name, task) for name in self.names)]
 
-    def build(self, task: str) -> Any:
+    def build(self, task: Any) -> Any:
         """The unfitted estimator for "classification" or "regression"."""
         from dclassify.base import find_model
 
-        model = None
+        model: Any = None
         for name in reversed(self.names):
             member, model = model, find_model(name, task)()
-            if member is not None:
-                if "estimator" not in model.get_params():
-                    raise click.UsageError(f"--base is for ensembles, and {name} is not one.")
-                model.set_params(estimator=member)
+            if "estimator" in model.get_params():
+                # `--base tree` must not turn boosting's shallow tree into a full one.
+                usual = model._default_member()
+                model.set_params(
+                    estimator=usual if member is None or type(member) is type(usual) else member
+                )
+            elif member is not None:
+                raise click.UsageError(f"--base is for ensembles, and {name} is not one.")
         _seed(model, 0)
         return self.adjust(model)
 
@@ -63,7 +67,10 @@ class ModelChoice:
         for name, value in map(parse_setting, self.settings):
             known = model.get_params()
             if name not in known:
-                raise click.UsageError(f"--set: {_unknown_parameter(name, model)}")
+                problem = f"{type(model).__name__} has no parameter {name!r}."
+                raise click.UsageError(f"--set: {problem} {suggestion(name, known)}")
+            if name == "estimator":
+                raise click.UsageError("--set: choose an ensemble's member with --base.")
             model.set_params(**{name: value})
         return model
 
@@ -81,20 +88,12 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         return name, text
 
 
-def _unknown_parameter(name: str, model: Any) -> str:
-    known = model.get_params()
-    problem = f"{type(model).__name__} has no parameter {name!r}."
-    if "estimator" in known and known["estimator"] is None:
-        problem += " To set one of its members, give --base and write estimator__NAME."
-    return f"{problem} {suggestion(name, known)}"
-
-
 def _seed(model: Any, seed: int) -> None:
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
 
 
-def _can_do(name: str, task: str) -> bool:
+def _can_do(name: str, task: Any) -> bool:
     from dclassify.base import find_model
 
     try:

@@ -65,12 +65,30 @@ def _choose_task(frame: Any, names: Sequence[str], possible: Sequence[str]) -> s
         note("There are several numeric targets. Task: regression.")
         return "regression"
     values = set(column.map_partitions(_some_values, meta=column._meta).compute())
+    if not values:
+        raise click.UsageError(f"The target {names[0]!r} is empty in every row.")
     if len(values) <= FEW_VALUES and all(float(value).is_integer() for value in values):
         found, (task, other) = f"{len(values)} whole numbers", TASKS
+    elif _numbers_the_rows(column):
+        raise click.UsageError(
+            f"The target {names[0]!r} numbers the rows, like an identifier. Choose another column, "
+            "or confirm with --task regression."
+        )
     else:
         found, (other, task) = f"fractions or over {FEW_VALUES} different numbers", TASKS
     note(f"The target {names[0]!r} has {found}. Task: {task} (or give --task {other}).")
     return task
+
+
+def _numbers_the_rows(column: Any) -> bool:
+    """Whether its range and sum are those of consecutive whole numbers, in any order."""
+    import dask
+
+    if column.dtype.kind == "f":
+        return False
+    figures = dask.compute(column.count(), column.min(), column.max(), column.sum())
+    count, low, high, total = map(int, figures)
+    return high - low + 1 == count and 2 * total == count * (low + high)
 
 
 def _some_values(column: Any) -> Any:

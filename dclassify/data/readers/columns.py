@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dclassify.data.readers.evidence import Evidence
 from dclassify.data.readers.inference import Judge
-from dclassify.data.readers.names import find_column
+from dclassify.data.readers.names import find_columns
 from dclassify.data.readers.options import ReadOptions
 from dclassify.data.readers.pieces import FileCut
 from dclassify.data.readers.readings import Reading
@@ -33,10 +33,10 @@ class Plan:
         """Apply the flags to the columns that the files have."""
         self.first, options = cuts[0], self.options
         names = self.first.columns
-        ignored = {find_column(wish, names, "--ignore") for wish in options.ignore}
-        for name in (find_column(wish, names, "--numeric") for wish in options.numeric):
+        ignored = set(find_columns(options.ignore, names, "--ignore"))
+        for name in find_columns(options.numeric, names, "--numeric"):
             self.kinds.setdefault(name, "number")
-        for name in (find_column(wish, names, "--categorical") for wish in options.categorical):
+        for name in find_columns(options.categorical, names, "--categorical"):
             if self.kinds.setdefault(name, "category") == "category":
                 self.settled.setdefault(name, Reading("codes", reason="as asked"))
         self.names = [name for name in names if name not in ignored]

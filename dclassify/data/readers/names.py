@@ -45,6 +45,13 @@ def respellings(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
     return {found[0]: wish for found, wish in matches if len(found) == 1}
 
 
+def find_columns(wishes: Iterable[str], names: Sequence[str], flag: str) -> list[str]:
+    """Each wish is one column's name or, failing that, several with commas between them."""
+    known = set(map(folded, names))
+    lists = ([wish] if folded(wish) in known else wish.split(",") for wish in wishes)
+    return list(dict.fromkeys(find_column(wish, names, flag) for each in lists for wish in each))
+
+
 def find_column(wish: str, names: Sequence[str], flag: str) -> str:
     """The column that `wish` means, or an error that suggests one."""
     if wish in names:
