@@ -65,6 +65,9 @@ class _ExactClassifier(PairwiseClassifier):
         self.objective_ = np.array(
             [trained[pair].objective if pair in trained else 0.0 for pair in class_pairs(n_classes)]
         )
+        self.n_iter_ = np.array(
+            [trained[pair].steps if pair in trained else 0 for pair in class_pairs(n_classes)]
+        )
 
     def _check_feasible(self, class_weights: Floats) -> None:
         """Refuse a problem that has no solution."""
@@ -110,6 +113,7 @@ class SVC(_ExactClassifier):
     ----------
     support_, support_vectors_ : the support vectors' row numbers, and their encoded rows.
     dual_coef_, intercept_, objective_ : each pair's coefficients, bias and dual objective.
+    n_iter_ : each pair's solver steps, as `max_iter` counts them.
     """
 
     model_name = "svm"
@@ -191,6 +195,7 @@ class NuSVC(_ExactClassifier):
     ----------
     support_, support_vectors_ : the support vectors' row numbers, and their encoded rows.
     dual_coef_, intercept_, objective_ : each pair's coefficients, bias and dual objective.
+    n_iter_ : each pair's solver steps, as `max_iter` counts them.
     """
 
     model_name = "nu-svm"

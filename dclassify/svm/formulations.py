@@ -3,7 +3,7 @@
 A row's weight multiplies its box. Regression has two variables a row, one per side of the tube.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -26,6 +26,7 @@ class Fit:
     coefficients: np.ndarray
     bias: float
     objective: float
+    steps: int
 
 
 class Formulation(Protocol):
@@ -48,7 +49,8 @@ class Solver:
                 "Use scale='standard' or a smaller C, or raise max_iter or tol.",
                 ConvergenceWarning,
             )
-        return Fit(coefficients / divisor, solution.bias / divisor, solution.objective / divisor**2)
+        objective = solution.objective / divisor**2
+        return Fit(coefficients / divisor, solution.bias / divisor, objective, solution.steps)
 
     def on(self, X: np.ndarray) -> partial[Solution]:
         return partial(solve, self.kernel, X, tol=self.tol, max_steps=self.max_steps)
@@ -97,7 +99,8 @@ class NuClassification:
         # The division would magnify the error of a narrow margin, so that is solved more finely.
         while solution.converged and tol > 2 * self.solver.tol * max(solution.margin, least):
             tol = max(self.solver.tol * max(solution.margin, least), tol / 100)
-            solution = run(solution.alpha, tol=tol)
+            finer = run(solution.alpha, tol=tol)
+            solution = replace(finer, steps=solution.steps + finer.steps)
             if solution.margin + tol <= least:
                 break
         return solution
@@ -141,7 +144,7 @@ def _fit_tube(
         signs, linear, box[rows], start, rows=rows, fixed_sums=start is not None
     )
     fit = solver.fit_of(solution, np.bincount(rows, signs * solution.alpha))
-    return Fit(fit.coefficients, fit.bias + centre, fit.objective)
+    return replace(fit, bias=fit.bias + centre)
 
 
 def _fill(box: np.ndarray, total: float) -> np.ndarray:

@@ -50,7 +50,7 @@ class _ExactRegressor(KernelLearner, Regressor):
         # Violations are in the target's units: tol follows them as far as the function can.
         solver = Solver(self.kernel_, self.tol * min(spread, max(cost, 1.0)), self.max_iter)
         trainer = Trainer(rows, self.encoder_, self.kernel_, self._formulation(solver, cost, unit))
-        self.machine_, objective = yield from trainer.regression(totals.n_rows)
+        self.machine_, objective, self.n_iter_ = yield from trainer.regression(totals.n_rows)
         self.objective_ = np.array([objective])
 
     def _formulation(self, solver: Solver, cost: float, unit: float) -> Formulation:
@@ -98,6 +98,7 @@ class SVR(_ExactRegressor):
     ----------
     support_, support_vectors_ : the support vectors' row numbers, and their encoded rows.
     dual_coef_, intercept_, objective_ : the machine's coefficients, bias and dual objective.
+    n_iter_ : the solver steps, as `max_iter` counts them.
     """
 
     model_name = "svm"
@@ -163,6 +164,7 @@ class NuSVR(_ExactRegressor):
     ----------
     support_, support_vectors_ : the support vectors' row numbers, and their encoded rows.
     dual_coef_, intercept_, objective_ : the machine's coefficients, bias and dual objective.
+    n_iter_ : the solver steps, as `max_iter` counts them.
     """
 
     model_name = "nu-svm"

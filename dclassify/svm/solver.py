@@ -43,6 +43,7 @@ class Solution:
     squared_norm: float  # a'Qa
     objective: float
     converged: bool
+    steps: int
 
 
 def solve(
@@ -85,7 +86,7 @@ def solve(
     points.require_range()
     problem = _Problem(points, rows[order], *state)
     problem.follow(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
-    problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
+    steps = problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
 
     alpha[order] = np.abs(problem.beta)
     outputs = np.empty(len(signs))
@@ -102,6 +103,7 @@ def solve(
         squared_norm=squared_norm,
         objective=squared_norm / 2 + float(np.sum(linear * alpha)),
         converged=smo.extremes(*problem.state)[2] <= tol,
+        steps=steps,
     )
 
 

@@ -49,6 +49,7 @@ class Sample(NamedTuple):
 class Trained(NamedTuple):
     machine: Machine
     objective: float
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -123,17 +124,17 @@ class Trainer:
     def _fit_pair(self, sample: Sample, pair: Pair) -> Trained:
         sample = sample.only((sample.target == pair[0]) | (sample.target == pair[1]))
         sample = sample._replace(target=np.where(sample.target == pair[0], 1.0, -1.0))
-        machine, objective = self._fit(sample)
+        machine, objective, steps = self._fit(sample)
         if self.seed is not None:
             values = self._held_out_values(sample, machine)
             machine = replace(machine, sigmoid=fit_sigmoid(values, sample.target, sample.weights))
-        return Trained(machine, objective)
+        return Trained(machine, objective, steps)
 
     def _fit(self, sample: Sample) -> Trained:
         fit = self.formulation.fit(sample.X, sample.target, sample.weights)
         at = np.flatnonzero(fit.coefficients)
         machine = Machine(sample.ids[at], sample.X[at], fit.coefficients[at], fit.bias)
-        return Trained(machine, fit.objective)
+        return Trained(machine, fit.objective, fit.steps)
 
     def _held_out_values(self, sample: Sample, whole: Machine) -> Floats:
         """Each row's decision value from a machine that was trained without its fold."""

@@ -24,6 +24,8 @@ def make(name, **parameters):
         "candidates": [(tree(random_state=0), {"max_depth": [1, 6]})],
     }
     chosen = {key: value for key, value in (QUICK | members).items() if key in known}
+    if name == "NuSVC":
+        chosen["nu"] = 0.3  # still feasible under the class weights that the tests set
     return kind(**chosen | parameters)
 
 

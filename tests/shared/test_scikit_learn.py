@@ -15,6 +15,7 @@ CLASS_WEIGHT = "check_class_weight_classifiers"
 
 # Checks that ask for something that the method does not promise.
 INAPPLICABLE = {
+    "NuSVC": {CLASS_WEIGHT: "its extreme class weights make nu infeasible"},
     "DecisionTreeClassifier": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
     "DecisionTreeRegressor": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
     "BoostingClassifier": {CLASS_WEIGHT: "boosting goes on to fit the lightest rows too"},
