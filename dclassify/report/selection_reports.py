@@ -53,7 +53,8 @@ def sweep_report(
     errors = table["error"] if "error" in table else pd.Series(None, table.index, dtype=object)
     failed = errors.fillna("") != ""
     scored = table[~failed].drop(columns="error", errors="ignore")
-    headlines = {"Candidates": f"{len(table):,}", "Failed": f"{failed.sum():,}"}
+    n_candidates = (~table["candidate"].str.startswith("baseline (")).sum()
+    headlines = {"Candidates": f"{n_candidates:,}", "Failed": f"{failed.sum():,}"}
     sections, subject = [], "No candidate could be fitted."
     if len(scored):
         best = scored.iloc[0]
@@ -70,7 +71,7 @@ def sweep_report(
         failures = _grid(table.loc[failed, ["candidate", "error"]])
         sections.append(Section("Failures", "These candidates could not be fitted.", [failures]))
     notes = ["The best of many scores tends to flatter. Judge the winner on rows kept apart."]
-    title = f"Sweep of {len(table):,} candidates"
+    title = f"Sweep of {n_candidates:,} candidates"
     return Report(title, subject, headlines, notes, sections, sheets)
 
 

@@ -1,0 +1,84 @@
+"""`dclassify sweep`: compare the candidates of a sweep file, and save the best."""
+
+from typing import Any
+
+import click
+
+from dclassify.cli.shared import (
+    Cluster,
+    Reader,
+    check_writable,
+    cluster_options,
+    json_option,
+    note,
+    print_json,
+    print_table,
+    reading_options,
+    report_option,
+)
+from dclassify.cli.shared.sweep_file import SweepFile
+
+
+@click.command()
+@click.argument("path", metavar="FILE")
+@click.option("--data", metavar="DATA", help="The table, in place of the file's.")
+@click.option("--out", metavar="MODEL", help="Refit the best candidate, and save it.")
+@click.option("--integrated", metavar="MODEL", help="Save the integration of the best few.")
+@click.option("--checkpoint", metavar="PATH", help="Save progress here, and resume from it.")
+@json_option
+@report_option
+@reading_options
+@cluster_options
+def command(
+    path: str,
+    data: str | None,
+    out: str | None,
+    integrated: str | None,
+    checkpoint: str | None,
+    as_json: bool,
+    report: str | None,
+    reader: Reader,
+    cluster: Cluster,
+) -> None:
+    """Cross-validate the models and grids of a TOML file, and rank them."""
+    file = SweepFile.read(path)
+    data = data or file.address("data")
+    if not data:
+        raise click.UsageError(f'{path} names no table. Add data = "...", or give --data.')
+    if integrated and "integrate" not in file.entries:
+        raise click.UsageError(f"--integrated needs a line such as integrate = 3 in {path}.")
+    outputs = [each for each in (out, integrated, report) if each]
+    for place, output in enumerate(outputs):
+        check_writable(output, data, path, *outputs[:place])
+    import dclassify as dc
+
+    tasks = file.tasks()
+    with cluster.connect():
+        problem = file.targets().pose(file.reader(reader).read(data), tasks)
+        sweep = file.build(problem.task, list(problem.frame.columns))
+        sweep.set_params(refit=bool(out), checkpoint=checkpoint or file.address("checkpoint"))
+        sweep.fit(problem.frame, problem.target, sample_weight=problem.weight)
+        _show(sweep, as_json)
+        for name, output in {"best_estimator_": out, "integration_": integrated}.items():
+            if output:
+                dc.save(getattr(sweep, name), output)
+                note(f"Saved {output}.")
+    if report:
+        sweep.report().save(report)
+        note(f"Wrote {report}.")
+
+
+def _show(sweep: Any, as_json: bool) -> None:
+    results = sweep.results_.reset_index()
+    members = sweep.integration_.members_.reset_index() if sweep.integrate else None
+    if as_json:
+        best = {"best_score": sweep.best_score_, "best_params": sweep.best_params_}
+        print_json({"measure": sweep.measure_, **best, "results": results, "integration": members})
+        return
+    shown = results.filter(["rank", "score", "std", "row_share", "fit_seconds", "candidate"])
+    print_table(shown[results["error"].isna()].rename(columns={"score": sweep.measure_}))
+    for failure in results.dropna(subset="error").itertuples():
+        click.echo(f"failed: {failure.candidate}: {failure.error}")
+    if members is not None:
+        click.echo()
+        print_table(members)
