@@ -19,8 +19,11 @@ import highspy
 import numpy as np
 import pulp
 
+from dclassify.data.inputs import slices
+
 # HiGHS's own 1e-7 is too coarse to certify a gap of that order.
 FEASIBILITY_TOLERANCE = 1e-9
+TILE_ROWS = 2048  # they stay in the cache between the two products
 
 
 class SolverError(RuntimeError):
@@ -41,9 +44,14 @@ class Loss:
 
     def slopes(self, errors: np.ndarray, weights: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The slope of these rows' weighted cost at each point (points x members + 1)."""
-        residuals = points[:, :-1] @ errors.T + points[:, -1:]
-        pull = np.where(residuals > 0, self.over, -self.under) * weights
-        return np.column_stack([pull @ errors, pull.sum(axis=1)])
+        slopes = np.zeros(points.shape)
+        for rows in slices(len(errors), TILE_ROWS):
+            tile = errors[rows].astype(np.float64, copy=False)
+            is_over = points[:, :-1] @ tile.T > -points[:, -1:]
+            pull = (is_over * (self.over + self.under) - self.under) * weights[rows]
+            slopes[:, :-1] += pull @ tile
+            slopes[:, -1] += pull.sum(axis=1)
+        return slopes
 
     def of_each_member(self, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """These rows' weighted cost under each member alone, at a margin of 0."""

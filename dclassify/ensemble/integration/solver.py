@@ -131,5 +131,4 @@ def _member_costs(errors: Errors, loss: Loss, block: Block) -> Floats:
 
 
 def _slopes(errors: Errors, loss: Loss, points: Floats, block: Block) -> Floats:
-    rows, weights = errors(block)
-    return loss.slopes(rows.astype(np.float64, copy=False), weights, points)
+    return loss.slopes(*errors(block), points)
