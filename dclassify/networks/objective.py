@@ -46,7 +46,7 @@ class Source:
         weights = self.weights(block)
         used = None if weights.all() else np.flatnonzero(weights)
         size = max(TILE_ROWS, MAX_RUN_CELLS // self.encoder.width)
-        for some in slices(np.count_nonzero(weights), size):
+        for some in slices(int(np.count_nonzero(weights)), size):
             stop_if_cancelled()
             rows = some if used is None else used[some]
             yield self.examples(block, rows, weights[rows])
