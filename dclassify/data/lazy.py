@@ -25,13 +25,13 @@ def lazy_parts(table: Any, roles: Roles, apart: dict[str, Any]) -> list[Delayed]
         table, roles, apart = _absorb_aligned(table, roles, apart)
         table = pinned(table)
     pieces = _partitions(table)
+    make = dask.delayed(partial(make_part, roles=roles))
     if not apart:
-        return [_alone(dask.delayed(partial(make_part, roles=roles))(piece)) for piece in pieces]
+        return list(map(make, pieces))
     lengths = _lengths(table)
     cut = {name: _cut_like(values, lengths, name) for name, values in apart.items()}
-    make = dask.delayed(partial(make_part, roles=roles))
     return [
-        _alone(make(piece, **{name: cut[name][index] for name in cut}))
+        make(piece, **{name: cut[name][index] for name in cut})
         for index, piece in enumerate(pieces)
     ]
 
@@ -127,13 +127,10 @@ def _is_plain(step: Any) -> bool:
 def _partitions(table: Any) -> list[Delayed]:
     if isinstance(table, da.Array):
         table = table.rechunk({1: -1}) if table.ndim == 2 else table
-        return list(table.to_delayed().ravel())
-    return table.to_delayed()
-
-
-def _alone(part: Delayed) -> Delayed:
-    """The part with only the tasks that it needs, since each is sent to the cluster by itself."""
-    return Delayed(part.key, cull(dict(part.dask), [part.key])[0])
+    pieces = list(table.to_delayed().ravel() if isinstance(table, da.Array) else table.to_delayed())
+    graph = dict(pieces[0].dask)
+    # Each keeps only the tasks that it needs, since each is sent to the cluster by itself.
+    return [Delayed(piece.key, cull(graph, [piece.key])[0]) for piece in pieces]
 
 
 def _lengths(table: Any) -> tuple[int, ...]:

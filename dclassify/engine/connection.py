@@ -1,9 +1,10 @@
 """Choosing an engine, and starting or joining a cluster."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
@@ -13,10 +14,13 @@ from dclassify.engine.protocol import ClusterError
 
 # Dask's default makes the allocator return every large array to the system at once, so that each
 # temporary array is paid for in page faults.
-WORKER_ENVIRONMENT = {
+LOCAL_CLUSTER = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
+LEAVING_SECONDS = 10
+
+Address = str | os.PathLike[str]
 
 
 def open_engine(parts: list[Any]) -> Engine:
@@ -50,9 +54,9 @@ def connect(
     *,
     threads: int = 1,
     memory_limit: str = "auto",
-    tls_ca_file: str | None = None,
-    tls_cert: str | None = None,
-    tls_key: str | None = None,
+    tls_ca_file: Address | None = None,
+    tls_cert: Address | None = None,
+    tls_key: Address | None = None,
     **client_options: Any,
 ) -> Iterator[Any]:
     """Start `workers` processes on this machine, or join `scheduler`, and yield the Dask client.
@@ -63,37 +67,82 @@ def connect(
     """
     if workers and scheduler:
         raise ValueError("Give either a number of workers or a scheduler's address, not both.")
+    if (tls_ca_file or tls_cert or tls_key) and not (scheduler and tls_ca_file and tls_cert):
+        raise ValueError("TLS needs scheduler, tls_ca_file and tls_cert together.")
     if not workers and not scheduler:
         yield None
         return
-    import distributed
+    from dclassify.engine.link import Link
+    from dclassify.engine.roster import Roster
 
     with ExitStack() as stack:
-        security = None
         if workers:
             client_options.setdefault("direct_to_workers", True)
-            stack.enter_context(dask.config.set(WORKER_ENVIRONMENT))
-            scheduler = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=threads,
-                    memory_limit=memory_limit,
-                    host="127.0.0.1",
-                    protocol="tcp",
-                    dashboard_address=None,
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                    silence_logs=logging.CRITICAL,
-                )
-            )
-        elif tls_ca_file or tls_cert:
-            security = distributed.Security(
-                tls_ca_file=tls_ca_file,
-                tls_client_cert=tls_cert,
-                tls_client_key=tls_key,
-                require_encryption=True,
-            )
-        try:
-            client = distributed.Client(scheduler, security=security, **client_options)
-        except OSError as error:
-            raise ClusterError(f"No Dask scheduler answers at {scheduler}: {error}") from error
-        yield stack.enter_context(client)
+            stack.enter_context(dask.config.set(LOCAL_CLUSTER))
+            target = stack.enter_context(_local_cluster(workers, threads, memory_limit))
+        else:
+            target = str(scheduler)
+        if tls_ca_file and tls_cert:
+            target = target if "://" in target else f"tls://{target}"
+            client_options["security"] = _security(target, tls_ca_file, tls_cert, tls_key)
+        client = _join(target, client_options)
+        stack.callback(_leave, client)
+        Roster(Link(client)).refresh()  # names any part of the cluster that has another version
+        yield client
+
+
+def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
+    import distributed
+
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=threads,
+        memory_limit=memory_limit,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _security(address: str, ca_file: Address, cert: Address, key: Address | None) -> Any:
+    import distributed
+
+    if not address.startswith(("tls://", "wss://")):
+        raise ValueError(f"With TLS files, the address must begin with tls://, not {address}.")
+    security = distributed.Security(
+        tls_ca_file=os.fspath(ca_file),
+        tls_client_cert=os.fspath(cert),
+        tls_client_key=key and os.fspath(key),
+        require_encryption=True,
+    )
+    try:
+        security.get_connection_args("client")
+    except OSError as error:
+        raise ValueError(
+            f"Cannot use the TLS files {ca_file}, {cert} and {key or 'no key file'}. They must be "
+            f"an authority's certificate, a certificate and its key, all in PEM: {error}"
+        ) from error
+    return security
+
+
+def _join(target: Any, options: dict[str, Any]) -> Any:
+    import distributed
+
+    try:
+        return distributed.Client(target, **options)
+    except OSError as error:
+        raise ClusterError(
+            f"Cannot join a Dask scheduler at {target}: {error.__cause__ or error}. Check the "
+            "address, whether the scheduler uses TLS, and the certificates if it does."
+        ) from error
+    except TypeError as error:
+        if not str(target).startswith("tls://") or "ssl" not in str(error).lower():
+            raise
+        raise ValueError(f"{target} needs a TLS authority, certificate and key.") from error
+
+
+def _leave(client: Any) -> None:
+    with suppress(TimeoutError):  # a frozen scheduler: the error that says so is on its way up
+        client.close(timeout=LEAVING_SECONDS)

@@ -1,16 +1,12 @@
 """Getting errands done by workers that come and go.
 
 Each thread of a worker has one task at a time. A worker that lacks an errand's blocks is first sent
-them from their source. An errand whose worker is lost goes to whichever is free.
+them from their source. If a worker is lost, an errand that was meant for it is dropped, for the
+caller to plan again, and any other goes to whichever worker is free.
 """
 
 import pickle
-import queue
-import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,15 +14,13 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.delayed import Delayed
-from distributed import Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed import Future
 
 from dclassify.engine.context import SITE, warn
-from dclassify.engine.outpost import Miss, Order, Outpost, Reply, carry_out, open_outpost, receipt
-from dclassify.engine.protocol import ClusterError, Failure, Layout
-from dclassify.engine.roster import Roster, Worker, lost_scheduler
-
-MAX_DEATHS = 8  # of workers during one errand, before the errand is blamed
+from dclassify.engine.flights import MAX_DEATHS, Flight, Flights, workers_keep_dying
+from dclassify.engine.outpost import Order, Outpost, Reply, carry_out, open_outpost, receipt
+from dclassify.engine.protocol import Layout, unless_failed
+from dclassify.engine.roster import Roster, Worker
 
 
 @dataclass(eq=False)
@@ -35,7 +29,7 @@ class Errand:
 
     action: Callable[..., Any]
     done: Callable[[Any], None]
-    blocks: range = range(0)
+    blocks: Sequence[int] = ()
     worker: Worker | None = None
     inputs: Sequence[Future] = ()
     stays: bool = False  # the value stays on the worker, and `done` gets its future
@@ -43,45 +37,52 @@ class Errand:
 
 
 @dataclass
-class _Flight:
-    worker: Worker
-    errand: Errand  # the one that this task does, or prepares for
-    landed: Callable[[Reply], None]
-    missed: Callable[[], None]
+class Traffic:
+    """What a table's jobs have sent. Reading the table is counted in `deliveries` alone."""
+
+    rounds: int = 0
+    tasks: int = 0
+    deliveries: int = 0
+    bytes_to_workers: int = 0
+    bytes_to_client: int = 0
+    bytes_gathered: int = 0  # taken from blocks, to be brought together on a worker
 
 
 class Dispatcher:
-    def __init__(self, roster: Roster, parts: list[Any], layout: Layout) -> None:
+    def __init__(self, roster: Roster, parts: list[Any], layout: Layout, traffic: Traffic) -> None:
         self.roster = roster
-        self.client = roster.client
+        self.link = roster.link
         self.parts = parts
         self.layout = layout
+        self.traffic = traffic
         self._waiting: list[Errand] = []
-        self._flights: dict[Future, _Flight] = {}
-        self._ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._flights = Flights(roster)
 
     def run(self, errands: Iterable[Errand]) -> None:
-        """Do all the errands. Each is drawn from `errands` only when a thread is free for it."""
+        """Do the errands. Each is drawn from `errands` only when a thread is free for it."""
         source = iter(errands)
-        ended: list[Future] = []
-        with self._abandoning_on_error(), translating_errors():
+        self.traffic.rounds += 1
+        try:
             while True:
-                # Handing out comes first, so that workers do not idle while results are fetched.
                 for worker in self.roster.present():
                     while worker.n_busy < worker.threads and self._occupy(worker, source):
-                        worker.n_busy += 1
-                if ended:
-                    self._land(ended)
-                    ended = []
-                elif self._flights or self._waiting:
-                    ended = self._wait()
-                else:
+                        pass
+                self._waiting = [
+                    each for each in self._waiting if not each.worker or each.worker in self.roster
+                ]
+                if not (self._flights or self._waiting):
                     return
+                self._flights.advance()
+        except BaseException:
+            self._waiting = []
+            self._flights.close()
+            self.roster.dismiss_all()  # releasing the leases stops the tasks that are running
+            raise
 
     def _occupy(self, worker: Worker, source: Iterator[Errand]) -> bool:
         """Give the worker one task, if there is one that it can start."""
         errand = self._next_errand(worker, source)
-        if errand is None:
+        if errand is None or worker not in self.roster:
             return False
         if worker.lease is None:
             self._open(worker, errand)
@@ -97,17 +98,16 @@ class Dispatcher:
         return True
 
     def _next_errand(self, worker: Worker, source: Iterator[Errand]) -> Errand | None:
-        own = [errand for errand in self._waiting if errand.worker is worker]
-        free = [errand for errand in self._waiting if errand.worker not in self.roster]
-        if own or free:
-            return (own or free)[0]
+        for errand in self._waiting:
+            if errand.worker in (worker, None):
+                return errand
         for errand in source:
             self._waiting.append(errand)
-            if errand.worker is worker or errand.worker not in self.roster:
+            if errand.worker in (worker, None):
                 return errand
         return None
 
-    def _lacking(self, worker: Worker, blocks: range) -> dict[int, set[int]]:
+    def _lacking(self, worker: Worker, blocks: Sequence[int]) -> dict[int, set[int]]:
         """For each part, the blocks whose piece of it the worker does not have."""
         lacking: dict[int, set[int]] = {}
         if blocks not in worker.stocked:
@@ -123,15 +123,13 @@ class Dispatcher:
         def landed(reply: Reply) -> None:
             worker.is_open = True
 
-        arguments = (worker.token, worker.address, cloudpickle.dumps(self.layout), worker.memory)
+        arguments = (worker.token, worker.identity, cloudpickle.dumps(self.layout), worker.memory)
         worker.lease = self._submit(worker, open_outpost, *arguments)
-        missed = partial(self.roster.dismiss, worker)
-        self._watch(worker.lease, _Flight(worker, errand, landed, missed))
+        self._watch(worker.lease, worker, errand, landed, partial(self.roster.dismiss, worker))
 
     def _deliver(self, worker: Worker, errand: Errand, index: int, blocks: set[int]) -> None:
         def landed(reply: Reply) -> None:
-            if isinstance(outcome := pickle.loads(reply.value), Failure):
-                raise outcome.error
+            unless_failed(pickle.loads(reply.value))
             worker.arriving.discard(index)
             worker.blocks_by_part[index] |= blocks
             worker.n_deliveries += 1
@@ -139,21 +137,24 @@ class Dispatcher:
         part = self.parts[index]
         if isinstance(part, Delayed):
             order = self._order(worker, partial(_cut_and_stock, index, blocks))
-            task = dask.delayed(carry_out, pure=False)(order, part)
-            future = self.client.compute(task, workers=[worker.address], allow_other_workers=True)
+            task = dask.delayed(carry_out)(order, part, dask_key_name=self.link.new_key())
+            with self.link.submitting() as client:
+                future = client.compute(task, workers=[worker.address], allow_other_workers=True)
         else:
             entries = self.layout.cut(index, part, blocks)
             order = self._order(worker, partial(Outpost.stock, entries=entries))
             future = self._submit(worker, carry_out, order)
         worker.arriving.add(index)
-        missed = partial(worker.arriving.discard, index)
-        self._watch(future, _Flight(worker, errand, landed, missed))
+        self.traffic.deliveries += 1
+        self._watch(future, worker, errand, landed, partial(worker.arriving.discard, index))
 
     def _start(self, worker: Worker, errand: Errand) -> None:
         sizes = {key: len(space) for key, space in SITE.get().workspaces.items()}
 
         def landed(reply: Reply) -> None:
             worker.mirrored = sizes
+            self.traffic.bytes_to_client += len(reply.value)
+            self.traffic.bytes_gathered += reply.n_kept
             for notice in reply.notices:
                 warn(*notice)
             errand.done(result if errand.stays else pickle.loads(reply.value))
@@ -162,8 +163,9 @@ class Dispatcher:
         order = self._order(worker, errand.action, sizes)
         result = self._submit(worker, carry_out, order, *errand.inputs)
         future = self._submit(worker, receipt, result) if errand.stays else result
-        missed = partial(self._waiting.insert, 0, errand)
-        self._watch(future, _Flight(worker, errand, landed, missed))
+        self.traffic.tasks += 1 + errand.stays
+        self.traffic.bytes_to_workers += len(order)
+        self._watch(future, worker, errand, landed, lambda: self._waiting.insert(0, errand))
 
     def _order(self, worker: Worker, action: Any, sizes: dict[str, int] | None = None) -> bytes:
         """With `sizes`, the order also brings the worker's workspaces to those lengths."""
@@ -178,81 +180,35 @@ class Dispatcher:
         return pickle.dumps(Order(*header, additions, closed, cloudpickle.dumps(action)))
 
     def _submit(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Future:
-        with warnings.catch_warnings():
-            # Dask advises scattering instead, but scattered data dies with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            placement = {"workers": [worker.address], "allow_other_workers": True}
-            return self.client.submit(function, *arguments, pure=False, **placement)
+        placement = {"workers": [worker.address], "allow_other_workers": True}
+        with self.link.submitting() as client:
+            return client.submit(function, *arguments, key=self.link.new_key(), **placement)
 
-    def _watch(self, future: Future, flight: _Flight) -> None:
-        self._flights[future] = flight
-        future.add_done_callback(self._ended.put)
+    def _watch(
+        self,
+        future: Future,
+        worker: Worker,
+        errand: Errand,
+        landed: Callable[[Reply], None],
+        undo: Callable[[], None],
+    ) -> None:
+        """Follow a task that does an errand, or prepares for it."""
 
-    def _wait(self) -> list[Future]:
-        try:
-            ended = [self._ended.get(timeout=0.5)]
-        except queue.Empty:
-            return []
-        ended += [self._ended.get() for _ in range(self._ended.qsize())]
-        for future in ended:
-            self._flights[future].worker.n_busy -= 1
-        return ended
+        def missed() -> None:
+            # Of tasks that were out at the same time, one counts: a whole cluster may be replaced.
+            if worker not in self.roster and errand.n_deaths == n_deaths_before:
+                errand.n_deaths += 1
+                if errand.n_deaths >= MAX_DEATHS:
+                    raise workers_keep_dying()
+            undo()
 
-    def _land(self, ended: list[Future]) -> None:
-        # A dismissed worker's lease has been released, and cannot be fetched.
-        wanted = [future for future in ended if self._flights[future].worker in self.roster]
-        replies = dict(zip(wanted, self.client.gather(wanted), strict=True))
-        for future in ended:
-            flight = self._flights.pop(future)
-            reply = replies.get(future, Miss(lost=False))
-            if isinstance(reply, Reply):
-                flight.landed(reply)
-            else:
-                self._recover(flight, reply)
-
-    def _recover(self, flight: _Flight, miss: Miss) -> None:
-        self.roster.refresh(now=True)
-        if miss.lost:
-            self.roster.dismiss(flight.worker)
-        if flight.worker in self.roster:
-            time.sleep(0.1)  # it is paused, or busy with someone else's work
-        else:
-            flight.errand.n_deaths += 1
-            if flight.errand.n_deaths >= MAX_DEATHS * flight.worker.threads:
-                raise workers_keep_dying()
-        flight.missed()
-
-    @contextmanager
-    def _abandoning_on_error(self) -> Iterator[None]:
-        """Releasing the leases also stops the tasks that are running."""
-        try:
-            yield
-        except BaseException:
-            for future in self._flights:
-                future.release()
-            self.roster.dismiss_all()
-            self._waiting, self._flights, self._ended = [], {}, queue.SimpleQueue()
-            raise
-
-
-@contextmanager
-def translating_errors() -> Iterator[None]:
-    try:
-        yield
-    except KilledWorker as error:
-        raise workers_keep_dying() from error
-    except (CancelledError, ConnectionError, CommClosedError) as error:
-        raise lost_scheduler() from error
-
-
-def workers_keep_dying() -> ClusterError:
-    return ClusterError(
-        "Workers keep dying during the same task, most likely for lack of memory. "
-        "Give them more, or give the table smaller partitions."
-    )
+        n_deaths_before = errand.n_deaths
+        self._flights.watch(Flight(future, landed, missed, worker))
 
 
 def _cut_and_stock(index: int, blocks: set[int], outpost: Outpost, part: Any) -> None:
     entries = outpost.machine.layout.cut(index, part, blocks)
     # A view would keep the whole part in memory, whatever the shelf has moved to disk.
-    outpost.stock(pickle.loads(pickle.dumps(entries, protocol=5)))
+    for key, value in entries.items():
+        entries[key] = pickle.loads(pickle.dumps(value, protocol=5))
+    outpost.stock(entries)

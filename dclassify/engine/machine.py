@@ -40,10 +40,10 @@ class Machine(Server):
 
         return parallel_map(run, children)
 
-    def fold(self, passes: list[Pass], blocks: range) -> list[list[Span]]:
-        """Each pass's spans over a run of blocks. A block is opened once for all the passes."""
+    def fold(self, passes: list[Pass], blocks: Sequence[int]) -> list[list[Span]]:
+        """Each pass's spans over ascending blocks. A block is opened once for all the passes."""
 
-        def fold_run(run: range) -> list[list[Span]]:
+        def fold_run(run: Sequence[int]) -> list[list[Span]]:
             spans: list[list[Span]] = [[] for _ in passes]
             for index in run:
                 block = self.layout.open(index, self.shelf)
@@ -59,7 +59,7 @@ class Machine(Server):
             for position, request in enumerate(passes)
         ]
 
-    def take(self, takes: Sequence[Callable[[Any], Any]], blocks: range) -> list[list[Any]]:
+    def take(self, takes: Sequence[Callable[[Any], Any]], blocks: Sequence[int]) -> list[list[Any]]:
         """For each block, the piece that each function takes of it."""
 
         def take_all(index: int) -> list[Any]:

@@ -6,6 +6,7 @@ number of spans that is logarithmic in the run's length.
 """
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from dclassify.engine.protocol import Pass, attempt
@@ -41,11 +42,10 @@ def push(request: Pass, spans: list[Span], right: Span) -> None:
 
 
 def join(request: Pass, runs: Iterable[list[Span]]) -> list[Span]:
-    """The spans of consecutive runs, as those of one run."""
+    """The spans of runs that share no block, as those of one run. It may have gaps."""
     spans: list[Span] = []
-    for run in runs:
-        for span in run:
-            push(request, spans, span)
+    for span in sorted(chain.from_iterable(runs), key=lambda span: span.start):
+        push(request, spans, span)
     return spans
 
 
@@ -59,4 +59,6 @@ def total(request: Pass, spans: list[Span]) -> Any:
 
 def _are_siblings(left: Span, right: Span) -> bool:
     size = left.stop - left.start
-    return right.stop - right.start == size and left.start % (2 * size) == 0
+    return (right.start, right.stop) == (left.stop, left.stop + size) and not left.start % (
+        2 * size
+    )

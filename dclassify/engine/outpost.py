@@ -4,13 +4,16 @@ A task names the worker that it is meant for, and carries no dependency on the b
 worker dies, Dask runs the task elsewhere. There it reports a miss, and the client plans again.
 """
 
+import ctypes
 import pickle
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cloudpickle
+import pyarrow
 from distributed import get_worker
 
 from dclassify.engine import settings
@@ -40,6 +43,7 @@ class Order:
 class Reply:
     value: bytes = b""
     notices: list[Notice] = field(default_factory=list)
+    n_kept: int = 0  # bytes of a value that stayed on the worker
 
     def __sizeof__(self) -> int:
         return len(self.value)
@@ -80,19 +84,22 @@ class Outpost:
 OUTPOSTS: dict[str, Outpost] = {}
 
 
-def open_outpost(token: str, address: str, layout: bytes, memory: int) -> Reply | Miss:
+def open_outpost(token: str, identity: str, layout: bytes, memory: int) -> Reply | Miss:
     """This task's result is a lease: the outpost lives as long as the client holds on to it.
 
     So the worker lets go of everything when a fit ends, is interrupted or loses its client.
     """
     worker = get_worker()
-    if worker.address != address:
+    if worker.id != identity:
         return Miss(lost=False)
     lease = worker.get_current_task()
     outpost = OUTPOSTS[token] = Outpost(pickle.loads(layout), memory, worker)
 
     def close_when_released() -> None:
         while getattr(worker.state.tasks.get(lease), "state", "") in ("executing", "memory"):
+            if worker.status.name == "paused":  # for lack of memory; Dask cannot spill our shelf
+                outpost.site.shelf.shrink()
+                _return_freed_memory()
             time.sleep(LEASE_CHECK_SECONDS)
         outpost.cancelled.set()
         OUTPOSTS.pop(token, None)
@@ -102,6 +109,13 @@ def open_outpost(token: str, address: str, layout: bytes, memory: int) -> Reply 
 
     threading.Thread(target=close_when_released, name="dclassify-lease", daemon=True).start()
     return Reply()
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what is freed, and a worker stays paused until the system has it back."""
+    pyarrow.default_memory_pool().release_unused()
+    with suppress(OSError, AttributeError):  # only glibc has it
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 def carry_out(pickled_order: bytes, *inputs: Any) -> Reply | Miss:
@@ -129,4 +143,4 @@ def carry_out(pickled_order: bytes, *inputs: Any) -> Reply | Miss:
 
 def receipt(reply: Reply | Miss) -> Reply | Miss:
     """A reply without its value, which stays on the worker."""
-    return replace(reply, value=b"") if isinstance(reply, Reply) else reply
+    return replace(reply, value=b"", n_kept=len(reply.value)) if isinstance(reply, Reply) else reply

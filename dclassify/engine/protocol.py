@@ -43,7 +43,7 @@ class Child:
 
     start: Callable[[], "Job[Any]"]
     cost: float
-    finished: Callable[[Any], None]
+    finished: Callable[[Any], object]
     failures: list["Failure"]  # shared by siblings, which are not started once one has failed
     batched: bool  # it may share a task with others
 
@@ -83,6 +83,12 @@ def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
             return function(*arguments)
     except Exception as error:
         return Failure(error)
+
+
+def unless_failed(result: T | Failure) -> T:
+    if isinstance(result, Failure):
+        raise result.error
+    return result
 
 
 class Layout(Protocol):

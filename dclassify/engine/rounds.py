@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 from dclassify.engine.context import CAPACITY, Capacity, stop_if_cancelled, using
@@ -70,10 +71,11 @@ def waves(requests: list[Sized], memory: int) -> Iterator[list[Sized]]:
         yield wave
 
 
-def split(blocks: range, sizes: Sequence[int]) -> list[range]:
+def split(blocks: Sequence[int], sizes: Sequence[int]) -> list[Sequence[int]]:
     """Consecutive runs of `blocks`, with lengths in proportion to `sizes`. Some may be empty."""
-    ends = [-(-len(blocks) * sum(sizes[:end]) // sum(sizes)) for end in range(len(sizes) + 1)]
-    return [blocks[ends[index] : ends[index + 1]] for index in range(len(sizes))]
+    total = sum(sizes)
+    ends = [-(-len(blocks) * so_far // total) for so_far in accumulate(sizes, initial=0)]
+    return [blocks[start:stop] for start, stop in pairwise(ends)]
 
 
 def settle(child: Child, result: Any) -> Any:

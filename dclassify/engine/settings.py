@@ -1,5 +1,8 @@
 """The `dclassify.*` keys of Dask's configuration."""
 
+import sys
+from contextlib import suppress
+
 import dask
 import dask.system
 import dask.utils
@@ -29,12 +32,25 @@ def strategy() -> str:
 
 def memory(worker_limit: int | None = None) -> int:
     """Bytes to plan with: the setting, else the worker's limit, else this machine's memory."""
-    size = dask.config.get("dclassify.memory", None) or worker_limit
+    size = dask.config.get("dclassify.memory", None) or worker_limit or _own_limit()
     if size:
         return dask.utils.parse_bytes(size)
     import psutil
 
     return psutil.virtual_memory().total
+
+
+def _own_limit() -> int | None:
+    """The memory limit of the worker that this process is, if it is one."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return sys.modules["distributed"].get_worker().memory_manager.memory_limit
+    return None
+
+
+def scheduler_timeout() -> float:
+    """Seconds after which a scheduler that is connected but silent counts as lost."""
+    return dask.utils.parse_timedelta(dask.config.get("dclassify.scheduler-timeout", "2 minutes"))
 
 
 def progress() -> bool | None:

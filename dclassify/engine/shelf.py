@@ -67,6 +67,13 @@ class Shelf:
         self._builders.pop(key, None)
         return value
 
+    def shrink(self) -> None:
+        """Move half of what is in memory to disk, and keep to that size from now on."""
+        with self._lock:
+            self._limit = self._nbytes / 2
+            while self._nbytes > self._limit:
+                self._spill_oldest()
+
     def forget(self, scope: Hashable) -> None:
         with self._lock:
             for key in [key for key in (*self._in_memory, *self._on_disk) if key[0] == scope]:
