@@ -24,6 +24,8 @@ from dclassify.svm.pairwise import OneVsOne, Pair, class_pairs
 
 MAX_CLASSES = 200
 MAX_REFINEMENTS = 100
+AUTO_BALLS = 20_000, 100_000
+AUTO_ROWS_PER_BALL = 50
 
 
 class SupportBallMachine(PairwiseClassifier):
@@ -37,8 +39,8 @@ class SupportBallMachine(PairwiseClassifier):
         The cost of a row of weight 1. It is lowered where balls hold many rows: see `effective_C_`.
     kernel : {"rbf", "linear", "poly", "sigmoid"}
     gamma, degree, coef0, tol : as for `SVC`.
-    max_balls : int
-        More are slower and more accurate.
+    max_balls : int or "auto"
+        More are slower and more accurate. "auto" is one per 50 rows, from 20,000 to 100,000.
     distance : {"euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase"}
         As for `Birch`.
     scale : {"standard", "minmax", None}
@@ -80,11 +82,11 @@ class SupportBallMachine(PairwiseClassifier):
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
-        max_balls: int = 20_000,
+        max_balls: int | str = "auto",
         distance: str = "euclidean",
         scale: str | None = "standard",
         radius_scale: float | str = "auto",
-        refinements: int = 6,
+        refinements: int = 8,
         multiclass: str = "dag",
         decision_function_shape: str = "ovr",
         probability: bool = False,
@@ -115,7 +117,7 @@ class SupportBallMachine(PairwiseClassifier):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("C", self.C, above=0)
-        check_integer("max_balls", self.max_balls, at_least=1)
+        check_integer("max_balls", self.max_balls, at_least=1, also=["auto"])
         check_choice("distance", self.distance, DISTANCES)
         check_number("radius_scale", self.radius_scale, at_least=0, also=["auto"])
         check_integer("refinements", self.refinements, at_least=0, at_most=MAX_REFINEMENTS)
@@ -128,7 +130,7 @@ class SupportBallMachine(PairwiseClassifier):
                 "Merge classes, or use another model."
             )
         class_rows = (yield from rows.totals()).class_rows
-        require_a_ball_per_class(self.max_balls, class_rows)
+        require_a_ball_per_class(self._ball_limit(class_rows), class_rows)
         kernel = yield from self._learn_kernel(rows)
         radius_scale = None if self.radius_scale == "auto" else float(self.radius_scale)
         solver = PairSolver(kernel, self.C, self.tol, class_rows, radius_scale)
@@ -144,8 +146,13 @@ class SupportBallMachine(PairwiseClassifier):
                 self.machines_, rows, class_rows, self.encoder_, train, seed
             )
 
+    def _ball_limit(self, class_rows: Integers) -> int:
+        if self.max_balls == "auto":
+            return int(np.clip(class_rows.sum() // AUTO_ROWS_PER_BALL, *AUTO_BALLS))
+        return int(self.max_balls)
+
     def _refine(self, solver: PairSolver, rows: Rows) -> Job[Trained]:
-        settings = int(self.max_balls), self.distance, int(self.refinements)
+        settings = self._ball_limit(solver.class_rows), self.distance, int(self.refinements)
         return Refinement(rows, self.encoder_, solver, *settings).run()
 
     def _machines(self, solver: PairSolver, rows: Rows) -> Job[OneVsOne]:

@@ -26,9 +26,10 @@ from dclassify.engine import Job, once, progress, workspace
 from dclassify.svm.pairwise import OneVsOne, Pair
 
 GUIDE_ROWS_PER_BALL = 50
+_MOST_GUIDE_ROWS = 2_000_000
 _BIAS_ROWS = 100_000
 _CELLS_PER_BALL = 4
-_DOUBLINGS = 3  # the first cells are fewer than `max_balls` by this many halvings
+_FIRST_CELLS = 500  # cuts serve the machine better than BIRCH's cells, so it makes few
 _NEAR = 1.25  # the mean margin below which a cell should be a ball of its own
 _FAR_SHARE = 0.1  # of `max_balls`, for the cells that are merged again
 _DRAFT_TOL = 0.03
@@ -58,10 +59,12 @@ class Refinement:
             return (yield from _train(self.solver, _unrefined(summaries)))
         n_present = int(np.count_nonzero(class_rows))
         n_rounds = self.n_rounds if n_present > 1 else 0
-        n_cells = max(self.max_balls >> min(n_rounds, _DOUBLINGS), 4 * n_present)
-        sample = self._sample("bias", max(_BIAS_ROWS, self.max_balls))
+        few = max(min(self.max_balls // 8, _FIRST_CELLS), 4 * n_present)
+        n_doublings = n_rounds - (n_rounds > 1)  # the last round starts from all the balls
+        n_cells = min(max(self.max_balls >> n_doublings, few), self.max_balls)
+        sample = self._sample("bias", max(_BIAS_ROWS, 4 * n_cells))
         # Before refinement BIRCH only places the first cells, for which a sample is enough.
-        quotas = share_out(min(n_cells, self.max_balls), class_rows)
+        quotas = share_out(n_cells, class_rows)
         compression = Compression(
             sample if n_rounds else self.rows, self.encoder, quotas, self.distance
         )
@@ -82,7 +85,7 @@ class Refinement:
     ) -> Job[Training]:
         drafter = replace(self.solver, tol=max(self.solver.tol, _DRAFT_TOL), radius_scale=None)
         partition = Partition.around(training.balls, training.classes, training.n_cells)
-        n_guiding = max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS)
+        n_guiding = min(max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS), _MOST_GUIDE_ROWS)
         guide = replace(checker, rows=self._sample("guide", n_guiding))
         for number in range(1, self.n_rounds + 1):
             machines = (yield from _train(drafter, training, checker)).machines
