@@ -19,6 +19,7 @@ INAPPLICABLE = {
     "DecisionTreeClassifier": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
     "DecisionTreeRegressor": {EQUIVALENCE: "it sets cv to lists of rows; see test_weights"},
     "BoostingClassifier": {CLASS_WEIGHT: "boosting goes on to fit the lightest rows too"},
+    "IntegrationClassifier": {CLASS_WEIGHT: "its members give the lightest rows pure leaves"},
 }
 
 
