@@ -7,7 +7,6 @@ Merging two summaries is the same procedure, applied to their balls.
 Only summaries cross the network. Memory is one block and one tree of at most `max_balls` leaves.
 """
 
-from collections.abc import Hashable
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
@@ -125,7 +124,7 @@ class Compression:
     threshold: float = 0.0
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple:
         """Equal for compressions of one table that give the same result."""
         encoding = tuple(array.tobytes() for array in astuple(self.encoder))
         settings = self.quotas.tobytes(), self.distance, self.threshold

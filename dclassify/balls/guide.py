@@ -94,7 +94,7 @@ class Guide:
 
     def _measure(self, partition: Partition, number: int, block: Block) -> list[Tally]:
         points, classes = self._cached_rows(block)
-        unmeasured = classes, self.rows.schema.n_classes, None, None
+        unmeasured = classes, self.rows.schema.n_classes, np.empty(0), None
         cell, n_cells, margins, measured = block.recall("measured", self.space) or unmeasured
         cell = partition.locate(points, cell, n_cells)
         if measured != number:
@@ -110,7 +110,8 @@ class Guide:
         return np.split(scores, np.searchsorted(classes, range(1, self.rows.schema.n_classes)))
 
     def _cached_rows(self, block: Block) -> tuple[Balls, Integers]:
-        return block.cached(self.rows.weighting, partial(self._read, block), self.space)
+        name: tuple = "rows", self.rows.weighting
+        return block.cached(name, partial(self._read, block), self.space)
 
     def _read(self, block: Block) -> tuple[Balls, Integers]:
         return join_classes(rows_by_class(self.rows, self.encoder, block))

@@ -52,7 +52,8 @@ class Partition:
 
     def _extended(self, classes: Integers, *cuts: np.ndarray) -> "Partition":
         so_far = self.opened, self.normals, self.levels
-        return Partition(classes, *map(np.concatenate, zip(so_far, cuts, strict=True)))
+        joined: list[np.ndarray] = [np.concatenate(each) for each in zip(so_far, cuts, strict=True)]
+        return Partition(classes, *joined)
 
 
 @kernel_with(fastmath={"reassoc", "contract"})  # lets the products use vector registers

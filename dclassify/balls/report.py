@@ -17,7 +17,7 @@ def balls_table(balls: Balls, classes: Integers, encoder: Encoder, schema: Schem
     columns["count"] = balls.count.astype(np.int64)
     columns["weight"] = balls.weight
     columns["radius"] = balls.raw_radius
-    sources = np.repeat(np.arange(schema.n_columns), np.diff(encoder.starts))
+    sources = np.repeat(np.arange(schema.n_columns), np.diff(encoder.starts)).tolist()
     centres = (balls.centre * balls.units).T
     for name, source, centre in zip(encoder.names(schema), sources, centres, strict=True):
         while name in columns:

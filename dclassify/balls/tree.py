@@ -10,6 +10,8 @@ of them are computed in vector registers, with no reordering of sums. Memory is 
 is made, by the number of leaves that it has room for.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dclassify.balls.features import COUNT, MEAN, RAW_SCATTER, SCATTER, WEIGHT, Balls
@@ -131,7 +133,7 @@ def _nearest(gaps: np.ndarray, size: int) -> int:
     Gaps are never negative, so their bits sort as they do. With the slot in place of the last
     five, the search is one minimum of integers, which needs no branches.
     """
-    best = np.iinfo(np.int64).max - (BRANCHES - 1)
+    best: Any = np.iinfo(np.int64).max - (BRANCHES - 1)
     for slot in range(size):
         best = min(best, (np.float64(gaps[slot]).view(np.int64) & -BRANCHES) | slot)
     return best & (BRANCHES - 1)

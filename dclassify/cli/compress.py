@@ -62,7 +62,7 @@ def command(
         check_writable(out, data)
         table_suffix(out)
     flags = {"max_balls": max_balls, "threshold": threshold, "distance": distance, "scale": scale}
-    birch = dc.Birch(
+    birch = dc.Birch().set_params(
         **{name: value for name, value in flags.items() if value not in (None, "none")}
     )
     with cluster.connect():
