@@ -13,8 +13,9 @@ from dclassify.engine.local import Engine
 from dclassify.engine.protocol import ClusterError
 
 # Dask's default makes the allocator return every large array to the system at once, so that each
-# temporary array is paid for in page faults.
+# temporary array is paid for in page faults. A paused worker would hold up every round.
 LOCAL_CLUSTER = {
+    "distributed.worker.memory.pause": False,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }

@@ -25,6 +25,7 @@ from dclassify.engine.threads import Crew
 from dclassify.engine.workspaces import Workspace
 
 LEASE_CHECK_SECONDS = 0.2
+CROWDED = 0.75  # of a worker's memory limit; Dask pauses it at 0.8
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,7 @@ def open_outpost(token: str, identity: str, layout: bytes, memory: int) -> Reply
 
     def close_when_released() -> None:
         while getattr(worker.state.tasks.get(lease), "state", "") in ("executing", "memory"):
-            if worker.status.name == "paused":  # for lack of memory; Dask cannot spill our shelf
-                outpost.site.shelf.shrink()
-                _return_freed_memory()
+            _make_room(worker, outpost.site.shelf)
             time.sleep(LEASE_CHECK_SECONDS)
         outpost.cancelled.set()
         OUTPOSTS.pop(token, None)
@@ -116,6 +115,20 @@ def _return_freed_memory() -> None:
     pyarrow.default_memory_pool().release_unused()
     with suppress(OSError, AttributeError):  # only glibc has it
         ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+def _make_room(worker: Any, shelf: Shelf) -> None:
+    """Dask cannot spill our shelf, so a worker near its limit would be paused or killed."""
+
+    def is_crowded() -> bool:
+        limit = worker.memory_manager.memory_limit
+        return bool(limit) and worker.monitor.get_process_memory() > CROWDED * limit
+
+    if is_crowded():
+        _return_freed_memory()
+    if is_crowded() or worker.status.name == "paused":
+        shelf.shrink()
+        _return_freed_memory()
 
 
 def carry_out(pickled_order: bytes, *inputs: Any) -> Reply | Miss:

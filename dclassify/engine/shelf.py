@@ -68,9 +68,9 @@ class Shelf:
         return value
 
     def shrink(self) -> None:
-        """Move half of what is in memory to disk, and keep to that size from now on."""
+        """Move a quarter of what is in memory to disk, and keep to that size from now on."""
         with self._lock:
-            self._limit = self._nbytes / 2
+            self._limit = self._nbytes * 0.75
             while self._nbytes > self._limit:
                 self._spill_oldest()
 
