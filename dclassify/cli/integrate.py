@@ -70,7 +70,7 @@ def command(
     ModelChoice(settings=settings, seed=seed).adjust(model)
     model.set_params(estimators=list(zip(_names(paths, model), members, strict=True)))
     model._check_parameters()
-    schema = model._members_schema()
+    schema: Any = model._members_schema()
     if target:  # so that the labels are read as the models' own
         schema = replace(schema, target=replace(schema.target, names=(target,)))
     with cluster.connect():

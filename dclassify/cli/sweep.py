@@ -59,10 +59,10 @@ def command(
         sweep.set_params(refit=bool(out), checkpoint=checkpoint or file.address("checkpoint"))
         sweep.fit(problem.frame, problem.target, sample_weight=problem.weight)
         _show(sweep, as_json)
-        for name, output in {"best_estimator_": out, "integration_": integrated}.items():
-            if output:
-                dc.save(getattr(sweep, name), output)
-                note(f"Saved {output}.")
+        for name, model_path in {"best_estimator_": out, "integration_": integrated}.items():
+            if model_path:
+                dc.save(getattr(sweep, name), model_path)
+                note(f"Saved {model_path}.")
     if report:
         sweep.report().save(report)
         note(f"Wrote {report}.")

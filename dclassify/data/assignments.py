@@ -6,7 +6,7 @@ count per block and class, at most `MAX_BALANCED_GROUPS` groups, or `TIME_SAMPLE
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -28,7 +28,7 @@ MAX_BALANCED_GROUPS = 2**13
 TIME_SAMPLE = 2**17
 
 
-class Assignment(Protocol):
+class Assignment(Hashable, Protocol):
     def numbers(self, block: Block) -> Integers:
         """Each row's number. That of a row of weight zero means nothing."""
 

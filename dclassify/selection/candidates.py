@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -129,9 +129,10 @@ def _choices(name: str, values: Any) -> Any:
         return [values]
     if isinstance(values, set | frozenset):
         raise ValueError(f"The grid gives {name!r} a set, which has no order. Give a list.")
-    if len(values) > MAX_CANDIDATES or not len(values):
+    listed = [_plain(value) for value in islice(values, MAX_CANDIDATES + 1)]
+    if not 0 < len(listed) <= MAX_CANDIDATES:
         raise ValueError(f"The grid must give {name!r} from 1 to {MAX_CANDIDATES:,} values.")
-    return [_plain(value) for value in values]
+    return listed
 
 
 def _draw(values: Any, random: np.random.Generator) -> Any:

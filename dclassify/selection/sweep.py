@@ -152,7 +152,8 @@ class Sweep(Contest):
         folds = yield from as_folds(self.cv).plan(rows, seed)
         kept = search.rows_to_keep(rows, folds, seed) if self.integrate else None
         bench = Bench(rows, folds, self._scoring(), kept, checkpoint, derive_seed(seed, "halving"))
-        finalists, records = self._candidates(seed), []
+        finalists = self._candidates(seed)
+        records: list[Record] = []
         if self.search == "halving":
             n_wanted = self.integrate or 1
             finalists, records = yield from search.halve(bench, finalists, self.factor, n_wanted)

@@ -30,7 +30,7 @@ from dclassify.store import Checkpoint, storable
 class Trial(NamedTuple):
     scores: dict[str, float]
     seconds: float = 0.0
-    said: np.ndarray | None = None
+    said: Any = None  # its answers, if they are kept
     error: str | None = None
 
 
