@@ -18,7 +18,7 @@ from dclassify.balls.features import COUNT, MEAN, RAW_SCATTER, SCATTER, WEIGHT, 
 from dclassify.kernels import kernel, kernel_with
 
 DISTANCES = ("euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase")
-EUCLIDEAN, MANHATTAN, INTER_CLUSTER, INTRA_CLUSTER, VARIANCE_INCREASE = range(5)
+MANHATTAN, INTER_CLUSTER, INTRA_CLUSTER, VARIANCE_INCREASE = range(1, 5)
 
 BRANCHES = 32
 MIN_BRANCHES = 8  # what a split leaves in each half, which bounds the tree's size and height
