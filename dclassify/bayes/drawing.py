@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dclassify.bayes.forest import NO_PARENT, children_of, parents_first
+from dclassify.data.cells import printable
 from dclassify.data.types import Floats, Integers
-from dclassify.evaluation.wording import printable
 
 NAME_CHARACTERS = 28
 ROW_INCHES, CHARACTER_INCHES, GAP_INCHES, MAX_INCHES = 0.45, 0.08, 0.9, 100

@@ -1,4 +1,4 @@
-"""Reading one column's values as numbers, times or levels, whatever its dtype."""
+"""Reading one column's values as numbers, times, levels or text, whatever its dtype."""
 
 import datetime
 import decimal
@@ -117,6 +117,12 @@ def spell(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def printable(label: Any, longest: int | None = None) -> str:
+    """A user's text on one line, with control characters spelled out."""
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(label))
+    return text if longest is None or len(text) <= longest else text[: longest - 1] + "…"
 
 
 def as_keys(values: pd.Series) -> Floats:

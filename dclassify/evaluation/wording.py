@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dclassify.data.cells import printable
 from dclassify.data.schema import listing
 from dclassify.evaluation.measures import title_of
 
@@ -20,12 +21,6 @@ LONGEST_TABLE = 60
 
 _MAIN = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss")
 _MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2")
-
-
-def printable(label: Any, longest: int | None = None) -> str:
-    """A user's text on one line, with control characters spelled out."""
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(label))
-    return text if longest is None or len(text) <= longest else text[: longest - 1] + "…"
 
 
 def figure(value: float) -> str:

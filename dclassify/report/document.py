@@ -14,9 +14,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from dclassify.data.cells import printable
 from dclassify.data.files import Address, replace_atomically
 from dclassify.data.writers import write_sheets
-from dclassify.evaluation.wording import figure, printable
+from dclassify.evaluation.wording import figure
 from dclassify.report.drawing import as_svg
 
 MOST_ROWS = 500

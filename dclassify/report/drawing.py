@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from dclassify.data.cells import printable
 from dclassify.data.schema import listing
-from dclassify.evaluation.wording import printable
 
 BLUE, ORANGE, GREY, RULE, INK = "#2563b0", "#e0692b", "#7b8594", "#e4e8ee", "#1c2430"
 PALETTE = (BLUE, ORANGE, "#2a9d6f", "#c23b5a", "#7d5bbe", "#b8901c", "#1aa3b8", "#8a5a44")

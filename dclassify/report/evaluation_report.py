@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
+from dclassify.data.cells import printable
 from dclassify.data.writers import SHEET_ROWS
 from dclassify.evaluation import Evaluation, wording
 from dclassify.evaluation.measures import title_of
-from dclassify.evaluation.wording import amount, figure, printable
+from dclassify.evaluation.wording import amount, figure
 from dclassify.report import evaluation_plots as plots
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section, Tabs, label_cell
 

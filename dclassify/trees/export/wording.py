@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.data.cells import spell
+from dclassify.data.cells import printable, spell
 from dclassify.data.schema import Column, Schema
 from dclassify.data.types import Integers
 from dclassify.discrete.wording import time_text
-from dclassify.evaluation.wording import printable
 from dclassify.trees.tree import Tree
 
 ROOT = "all rows"
