@@ -1,5 +1,6 @@
 """The edge of every regressor."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,11 +9,12 @@ from sklearn.base import RegressorMixin
 
 from dclassify.base.predictor import Predictor
 from dclassify.data.block import Block
+from dclassify.data.encoding import Moments
 from dclassify.data.labels import target_numbers
 from dclassify.data.schema import Task
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.engine import Job
+from dclassify.engine import Job, summarise
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -57,3 +59,12 @@ class Regressor(RegressorMixin, Predictor):
     def _per_target(self, prefix: str) -> list[str]:
         names = self.schema_.target_names
         return [f"{prefix}_{name}" for name in names] if names[1:] else [prefix]
+
+
+def find_target_moments(rows: Rows) -> Job[Moments]:
+    """The weighted mean, variance and range of each target."""
+    return summarise(partial(_target_moments, rows), Moments.merge)
+
+
+def _target_moments(rows: Rows, block: Block) -> Moments:
+    return Moments.of(block.target.reshape(len(block), -1), rows.weights(block))

@@ -79,6 +79,16 @@ class Schema:
     def target_names(self) -> tuple[str, ...]:
         return self.target.names if self.target else ()
 
+    @property
+    def task(self) -> Task:
+        """Of a schema that has a target."""
+        return "classification" if self.n_classes else "regression"
+
+    @property
+    def n_outputs(self) -> int:
+        """The values that a model gives a row: one per class, or else one per target."""
+        return self.n_classes or len(self.target_names)
+
     def position(self, name: str) -> int:
         """A feature's place among `columns`."""
         if name in self.inputs and name not in self.names:

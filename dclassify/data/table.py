@@ -13,11 +13,12 @@ from dclassify.data.block import Block
 from dclassify.data.inputs import as_table, split_input
 from dclassify.data.layout import RowLayout
 from dclassify.data.parts import WEIGHT
+from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import Schema, Task
 from dclassify.data.survey import survey_table
 from dclassify.data.tallies import class_totals
 from dclassify.data.types import Floats, Integers
-from dclassify.data.weightings import UserWeights, Weighting
+from dclassify.data.weightings import Sample, UserWeights, Weighting
 from dclassify.engine import Job, once, open_engine, summarise
 
 T = TypeVar("T")
@@ -63,6 +64,11 @@ class Rows:
     def weighted(self, weighting: Weighting) -> "Rows":
         return replace(self, weighting=weighting)
 
+    def hold_out(self, share: float, seed: int) -> tuple["Rows", "Rows"]:
+        """The rows to learn from, and a random share to test on."""
+        draw = partial(Sample, self.weighting, derive_seed(seed, "held out"))
+        return self.weighted(draw(share, 1.0)), self.weighted(draw(0.0, share))
+
     def totals(self) -> Job[Totals]:
         visit = partial(_block_totals, self.weighting, self.schema.n_classes)
         return summarise(visit, operator.add)
@@ -94,7 +100,7 @@ class Table:
     ) -> None:
         data = as_table(data, schema)
         if schema is not None and task is None:
-            task = "classification" if schema.n_classes else "regression"
+            task = schema.task
         sides = {**(sides or {}), WEIGHT: sample_weight}
         sides = {name: side for name, side in sides.items() if side is not None}
         self.parts = split_input(data, target, sides)

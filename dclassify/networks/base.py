@@ -1,7 +1,6 @@
 """What both kinds of network share: parameters, targets, the choice of solver, the output layer."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,14 +18,13 @@ from dclassify.base import (
     check_integer,
     check_number,
 )
+from dclassify.base.regressor import find_target_moments
 from dclassify.data.block import Block
-from dclassify.data.encoding import SCALES, Encoder, Moments, encoder_from, find_moments
+from dclassify.data.encoding import SCALES, Encoder, encoder_from, find_moments
 from dclassify.data.inputs import slices
-from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
 from dclassify.data.types import Floats
-from dclassify.data.weightings import Sample
-from dclassify.engine import Job, summarise, together, warn
+from dclassify.engine import Job, together, warn
 from dclassify.networks import backprop
 from dclassify.networks.full_batch import lbfgs, rprop
 from dclassify.networks.history import History
@@ -103,11 +101,7 @@ class Network(Predictor):
 
     def _sources(self, rows: Rows, hold_out: bool, seed: int) -> Job[tuple[Source, Source | None]]:
         """The training rows and any validation rows, in one round. Sets the scaling."""
-        parts = [rows]
-        if hold_out:
-            seed, cut = derive_seed(seed, "held out"), self.validation_fraction
-            ranges = [(cut, 1.0), (0.0, cut)]
-            parts += [rows.weighted(Sample(rows.weighting, seed, *each)) for each in ranges]
+        parts = [rows, *rows.hold_out(self.validation_fraction, seed)] if hold_out else [rows]
         jobs: list[Job[Any]] = [find_moments(rows), self._target_scale(rows)]
         moments, scale, *totals = yield from together(jobs + [part.totals() for part in parts])
         self.encoder_ = encoder_from(moments, rows.schema, self.scale, centre=True)
@@ -131,8 +125,7 @@ class Network(Predictor):
     def _architecture(
         self, n_hidden: int, gaussians: np.ndarray | None = None
     ) -> backprop.Architecture:
-        n_inputs = self.encoder_.width
-        n_outputs = self.schema_.n_classes or len(self.schema_.target_names)
+        n_inputs, n_outputs = self.encoder_.width, self.schema_.n_outputs
         if n_hidden * (n_inputs + n_outputs) > MAX_PARAMETERS:
             raise ValueError(
                 f"{n_hidden:,} hidden units on {n_inputs:,} inputs and {n_outputs:,} outputs have "
@@ -215,7 +208,7 @@ class NetworkRegressor(Network, Regressor):
     _outputs = ("linear", "sigmoid")
 
     def _target_scale(self, rows: Rows) -> Job[tuple[Floats, Floats]]:
-        moments = yield from summarise(partial(_target_moments, rows), Moments.merge)
+        moments = yield from find_target_moments(rows)
         if self.output == "linear":
             return moments.mean, np.sqrt(moments.variance)
         spread = (moments.high - moments.low) / (1 - 2 * _SIGMOID_MARGIN)
@@ -234,10 +227,6 @@ class NetworkRegressor(Network, Regressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _target_moments(rows: Rows, block: Block) -> Moments:
-    return Moments.of(block.target.reshape(len(block), -1), rows.weights(block))
 
 
 def _given(parameter: Any) -> Any:

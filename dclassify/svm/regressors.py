@@ -1,15 +1,13 @@
 """SVR and NuSVR: one exact machine, with a tube around its function in which errors are free."""
 
-from functools import partial
-
 import numpy as np
 
 from dclassify.base import Regressor, check_integer, check_number
+from dclassify.base.regressor import find_target_moments
 from dclassify.data.block import Block
-from dclassify.data.encoding import Moments
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers, Singles
-from dclassify.engine import Job, summarise
+from dclassify.engine import Job
 from dclassify.svm.base import KernelLearner
 from dclassify.svm.formulations import EpsilonRegression, Formulation, NuRegression, Solver
 from dclassify.svm.training import Trainer
@@ -42,7 +40,7 @@ class _ExactRegressor(KernelLearner, Regressor):
 
     def _learn(self, rows: Rows) -> Job[None]:
         totals = yield from rows.totals()
-        target = yield from summarise(partial(_target_moments, rows), Moments.merge)
+        target = yield from find_target_moments(rows)
         self.kernel_ = yield from self._learn_kernel(rows)
         spread = float(np.sqrt(target.variance[0])) or 1.0
         unit = 1.0 if self.scale is None else spread
@@ -62,10 +60,6 @@ class _ExactRegressor(KernelLearner, Regressor):
 
     def _describe(self) -> list[str]:
         return [f"Kernel: {self.kernel_}", f"Support vectors: {len(self.support_):,}"]
-
-
-def _target_moments(rows: Rows, block: Block) -> Moments:
-    return Moments.of(block.target.reshape(-1, 1), rows.weights(block))
 
 
 class SVR(_ExactRegressor):
