@@ -42,6 +42,6 @@ class History:
         self.least, self.waited = math.inf, 0
 
     def frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame(self.records, columns=["loss", "validation_loss"])
-        frame.insert(0, "iteration", np.arange(1, len(frame) + 1))
+        iterations = pd.RangeIndex(1, len(self.records) + 1, name="iteration")
+        frame = pd.DataFrame(self.records, iterations, ["loss", "validation_loss"])
         return frame.dropna(axis="columns", how="all")

@@ -34,7 +34,7 @@ def network(**options):
 def test_a_sorted_table_ends_near_the_minimum_of_all_its_rows():
     X, y = sorted_table(20_000)
     least = network(solver="lbfgs").fit(X, y).history_["loss"].iloc[-1]
-    sampled, *_, corrected = network().fit(X, y).history_["loss"][100:]
+    sampled, *_, corrected = network().fit(X, y).history_["loss"].iloc[100:]
     assert corrected < sampled
     assert corrected < 1.03 * least
 

@@ -92,7 +92,8 @@ def test_early_stopping_ends_overfitting_and_keeps_the_best_weights(solver):
 def test_early_stopping_on_too_few_rows_says_so():
     with pytest.warns(UserWarning, match="too few rows"):
         model = classifier(early_stopping=True, validation_fraction=1e-9).fit([[0], [1]], [0, 1])
-    assert list(model.history_) == ["iteration", "loss"]
+    assert list(model.history_.reset_index()) == ["iteration", "loss"]
+    assert model.history_.index[0] == 1
 
 
 @pytest.mark.parametrize("solver", ["rprop", "lbfgs"])
