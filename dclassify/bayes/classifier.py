@@ -111,10 +111,10 @@ class NaiveBayesClassifier(Classifier):
         """
         self._with_links(links)  # refuses a cycle before the table is read
         with Table(X, y, sample_weight, schema=self.schema_) as table:
-            self.__dict__ = table.run(self.relinked(links, table.rows)).__dict__
+            self.__dict__ = table.run(self._relinked(links, table.rows)).__dict__
         return self
 
-    def relinked(self, links: str | Pairs | None, rows: Rows) -> Job[Self]:
+    def _relinked(self, links: str | Pairs | None, rows: Rows) -> Job[Self]:
         """`set_links` as a job that returns a new model, for a `Table` opened with `schema_`."""
         edited = self._with_links(links)
         ours, theirs = self.schema_, rows.schema

@@ -123,7 +123,7 @@ class Workbook:
         for column, name in enumerate(frame.columns):
             longest = max(len(str(value)) for value in [name, *frame.iloc[:100, column]])
             sheet.set_column(column, column, min(longest + 2, 60))
-            _write_string(sheet, 0, column, str(name), self._heading)
+            write_text_cell(sheet, 0, column, str(name), self._heading)
 
     def _write_cell(self, sheet: Any, row: int, column: int, value: Any) -> None:
         if pd.isna(value) is True:
@@ -137,9 +137,9 @@ class Workbook:
             naive = value.replace(tzinfo=None) if isinstance(value, datetime) else value
             sheet.write_datetime(row, column, naive, self._moment if has_clock else self._day)
         elif isinstance(value, timedelta):
-            _write_string(sheet, row, column, str(value).removeprefix("0 days "))
+            write_text_cell(sheet, row, column, str(value).removeprefix("0 days "))
         else:
-            _write_string(sheet, row, column, str(value))
+            write_text_cell(sheet, row, column, str(value))
 
 
 def _fits_number_cell(value: Any) -> bool:
@@ -148,7 +148,8 @@ def _fits_number_cell(value: Any) -> bool:
     return isinstance(value, float | np.floating) and math.isfinite(value)
 
 
-def _write_string(sheet: Any, row: int, column: int, text: str, *style: Any) -> None:
+def write_text_cell(sheet: Any, row: int, column: int, text: str, *style: Any) -> None:
+    """Write a cell that stays text, whatever it holds."""
     if len(text) > CELL_CHARACTERS:
         raise ValueError(
             f"Row {row + 1}, column {column + 1} has {len(text):,} characters, and an Excel cell "

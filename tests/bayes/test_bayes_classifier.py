@@ -28,7 +28,7 @@ def test_a_cluster_gives_the_same_model_and_edits_it(messy, small_blocks, on_clu
     with on_cluster():
         remote = dc.NaiveBayesClassifier().fit(dd.from_pandas(messy, 3), "target", "w")
         with Table(dd.from_pandas(messy, 3), "target", "w", schema=remote.schema_) as table:
-            edited = table.run(remote.relinked(links, table.rows))
+            edited = table.run(remote._relinked(links, table.rows))
     np.testing.assert_array_equal(local.predict_proba(messy), remote.predict_proba(messy))
     local.set_links(links, messy, "target", "w")
     np.testing.assert_array_equal(local.predict_proba(messy), edited.predict_proba(messy))

@@ -15,8 +15,8 @@ from dclassify.data.writers import (
     SHEET_COLUMNS,
     SHEET_ROWS,
     Workbook,
-    _write_string,
     open_workbook,
+    write_text_cell,
 )
 from dclassify.report.drawing import BLUE, colours
 from dclassify.trees.export.listing import rule_table
@@ -85,7 +85,7 @@ class _TreeSheet:
         sheet.write_row(0, 0, ["Node", "Condition", *[""] * (self.first_figure - 2)], self.heading)
         for column, name in enumerate(["Rows", "Impurity", *names], self.first_figure):
             sheet.set_column(column, column, min(max(len(name) + 2, 13), 40))
-            _write_string(sheet, 0, column, _fitted(name), self.figure_heading)
+            write_text_cell(sheet, 0, column, _fitted(name), self.figure_heading)
 
     def _write_node(self, row: int, node: int, depth: int) -> None:
         sheet, words, tree = self.sheet, self.words, self.words.tree
@@ -94,10 +94,10 @@ class _TreeSheet:
         sheet.write_number(row, 0, node, self.number)
         if len(tree) <= MOST_GUIDED_NODES:
             sheet.write_row(row, 1, [""] * depth, self.guide)
-        _write_string(sheet, row, 1 + depth, _fitted(words.label(node)), *[self.leaf] * is_leaf)
+        write_text_cell(sheet, row, 1 + depth, _fitted(words.label(node)), *[self.leaf] * is_leaf)
         sheet.write_number(row, self.first_figure, rows, self.fraction if rows % 1 else self.count)
         sheet.write_number(row, self.first_figure + 1, tree.impurity[node], self.impurity)
         if self.n_classes:
             label = _fitted(spell(words.predicted(node)))
-            _write_string(sheet, row, self.first_figure + 2, label, self.answers[is_leaf])
+            write_text_cell(sheet, row, self.first_figure + 2, label, self.answers[is_leaf])
         sheet.write_row(row, self.first_value, tree.value[node].tolist(), self.value)
