@@ -1,7 +1,7 @@
 """Naive Bayes, plain and tree-augmented.
 
-`coding` makes every column discrete (with `cuts`), `links` scores the pairs of columns, `forest`
-picks the links, `network` holds the tables and `inference` predicts. All counts go through `tally`.
+`dclassify.discrete` numbers the columns' values and counts them. `links` scores the pairs of
+columns, `forest` picks the links, `network` holds the tables and `inference` predicts.
 """
 
 from dclassify.bayes.classifier import NaiveBayesClassifier

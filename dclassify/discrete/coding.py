@@ -78,7 +78,7 @@ def learn_coding(tally: Tally, discretizer: str, n_bins: int | str, max_levels: 
     asked = None if isinstance(n_bins, str) else n_bins
     n_intervals = asked or max(2, math.ceil(math.log2(1 + tally.totals.weight)))  # Sturges' rule
     if discretizer == "equal_width":
-        extremes: Floats = yield from summarise(partial(_extremes, tally.rows), _greater)
+        extremes: Floats = yield from summarise(partial(_extremes, tally.rows), np.fmax)
 
     def entries_of(column: int) -> Floats:
         counts = by_column[column]
@@ -129,10 +129,6 @@ def _extremes(rows: Rows, block: Block) -> Floats:
     """Each column's least value, negated so that both merge alike, and its greatest."""
     values = block.values[rows.weights(block) > 0]
     return np.array([np.fmax.reduce(side, initial=np.nan) for side in (-values, values)])
-
-
-def _greater(first: Floats, second: Floats) -> Floats:
-    return np.fmax(first, second)
 
 
 def _add_bins(

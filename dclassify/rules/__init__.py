@@ -2,7 +2,7 @@
 
 `mining` searches the `lattice` of premises, with `counting` passes over `bitsets`. `ruleset` holds
 and applies rules; `table` and `files` turn them into the rule table and back. Numeric columns are
-cut by the discretisers of `bayes`.
+cut by `dclassify.discrete`.
 """
 
 from dclassify.rules.classifier import RuleClassifier

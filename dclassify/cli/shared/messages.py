@@ -17,7 +17,10 @@ def note(text: str) -> None:
 
 
 def suggestion(wish: str, names: Iterable[str]) -> str:
-    """A sentence that offers the nearest name, or all of them if none is near."""
+    """A sentence that offers the nearest name, or all of them if none is near.
+
+    `data.schema.suggestion` would import pandas, which a mistyped command should not wait for.
+    """
     names = list(names)
     nested = [name for name in names if name.endswith(f"__{wish}")]
     for close in nested or get_close_matches(wish.lower(), names, n=1):
@@ -42,7 +45,8 @@ def plain_messages(traceback: bool) -> Iterator[None]:
             yield
         except click.UsageError as error:
             if "unexpected extra argument" in error.message:
-                error.message += ". Put quotes around a glob, or a name with spaces."
+                hint = "Put quotes around a glob, or a name with spaces."
+                raise click.UsageError(f"{error.message}. {hint}") from None
             error.ctx = None  # with a context, click repeats the usage above the message
             raise
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
