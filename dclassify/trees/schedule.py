@@ -12,7 +12,7 @@ from dclassify.trees.grower import Grower
 LARGE_TABLE = 2**20  # cells: below this, a pass costs more to arrange than to do
 LARGE_ON_A_CLUSTER = 2**22
 SUBTREES_PER_SLOT = 4  # so that uneven subtrees even out
-NODE_CELLS = 2**19  # counting this many takes a few times as long as steering a node by passes
+NODE_CELLS = 2**17  # counting this many takes about as long as steering a node by passes
 COPY_BYTES = 2**26  # of one thread's gathered rows, unless passes would be far slower
 FEW_LEAVES = 256
 
@@ -35,7 +35,8 @@ class Schedule:
             stays_put = level_bytes <= room.memory / room.siblings
         else:  # a pass counts every column, and makes no copy of the rows
             is_dense = 2 * plan.max_features > len(plan.columns)
-            stays_put = is_dense and cells >= max(widest * NODE_CELLS, 2 * level_bytes)
+            pays = cells >= max(widest * NODE_CELLS / room.slots, level_bytes)
+            stays_put = is_large and is_dense and pays
         # Passes can skip the nodes that will not be among the best; depth-first growth cannot.
         if stays_put or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
             return cls(plan.max_depth, 0)
@@ -45,7 +46,7 @@ class Schedule:
         if room.slots > 1 and (is_large or room.partitioned):
             n_subtrees: float = SUBTREES_PER_SLOT * room.slots
             if not (room.remote or room.partitioned):  # each level of passes must pay its way
-                n_subtrees = min(n_subtrees, max(0.75 * room.slots, cells / (16 * NODE_CELLS)))
+                n_subtrees = min(n_subtrees, max(1.5 * room.slots, cells / (32 * NODE_CELLS)))
             most_rows = min(most_rows, n_rows / n_subtrees)
         # Rows that take less room than their histogram are always the lighter thing to send.
         return cls(plan.max_depth, max(most_rows, grower.histogram_nbytes / grower.nbytes(1)))

@@ -20,6 +20,8 @@ from dclassify.kernels import kernel_with
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+STACK_BYTES = 256
+
 # No kernel here allocates, so none needs reference counts, which cost more than a tiny node's work.
 _NO_REFERENCE_COUNTS = {"_nrt": False}
 
@@ -104,6 +106,32 @@ def _add_at(_: Any, cells: Any, start: Any, code: Any, amount: Any) -> Any:
     return types.void(cells, types.intp, types.intp, types.int64), emit
 
 
+def _copy_entry(_: Any, to: Any, place: Any, source: Any, index: Any) -> Any:
+    """`to[place] = source[index]` for records of 16 bytes, as one move instead of one per field."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(array: Any, offset: Any) -> Any:
+            data = context.make_array(to)(context, builder, array).data
+            vectors = ir.VectorType(ir.IntType(64), 2).as_pointer()
+            return builder.gep(builder.bitcast(data, vectors), [offset])
+
+        entry = builder.load(address(*arguments[2:]), align=8)
+        builder.store(entry, address(*arguments[:2]), align=8)
+
+    return types.void(to, types.intp, source, types.intp), emit
+
+
+def _stack_bytes(_: Any) -> Any:
+    """A pointer to `STACK_BYTES` of working memory, which last until the caller returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, cgutils.int8_t, size=STACK_BYTES)
+
+    return types.CPointer(types.uint8)(), emit
+
+
+copy_entry: Callable[..., None] = intrinsic(_copy_entry)
+stack_bytes: Callable[..., Any] = intrinsic(_stack_bytes)
 add_at: Callable[..., None] = intrinsic(_add_at)
 copy_bytes: Callable[..., None] = intrinsic(_copy_bytes)
 prefetch: Callable[..., None] = intrinsic(_prefetch)

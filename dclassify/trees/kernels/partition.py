@@ -7,12 +7,16 @@ histogram is always the sum of its children's.
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import inlined, prefetch, subroutine
+from dclassify.trees.kernels.compiler import (
+    STACK_BYTES,
+    copy_entry,
+    inlined,
+    stack_bytes,
+    subroutine,
+)
 from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, Record
-from dclassify.trees.kernels.tally import LOOKAHEAD
 
 SMALLEST_DIVISIBLE = (1 << SHARE_BITS) // 64  # or fragments would multiply without end
-IN_CACHE = 2048  # the rows of so few entries have just been read, and need not be asked for
 
 
 @inlined
@@ -32,50 +36,37 @@ def partition(
     return bounds[2] <= len(out)
 
 
-@inlined
+@subroutine
 def _halve(
     codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray
 ) -> tuple[int, int]:
     """Fill as many places as there are entries, from both ends. Returns where the children end.
 
-    The right-hand pieces of divided rows come after those places.
+    The right-hand pieces of divided rows come after those places. A run's codes are all read before
+    any entry moves, because a load waits for earlier stores whose addresses are not known yet.
     """
-    n_done, n_left, n_out = np.int64(0), np.int64(0), len(entries)
-    while True:
-        n_done, n_left = _halve_known(codes, entries, split, out, n_done, n_left)
-        if n_done == len(entries):
-            return n_left, n_out
-        entry = entries[n_done]
-        left = _piece(split, entry["fraction"], 0)
-        right = entry["fraction"] - left
-        n_done += 1
-        if left == 0:
-            out[n_left + len(entries) - n_done] = entry
-            continue
-        _place(out, n_left, entry, left)
-        if right and n_out < len(out):
-            _place(out, n_out, entry, right)
-        n_left, n_out = n_left + 1, n_out + (right > 0)
-
-
-@inlined
-def _halve_known(
-    codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray, i: int, n_left: int
-) -> tuple[int, int]:
-    """Go on up to the next missing value, with no branch for the processor to mispredict."""
-    source, route, n = np.uintp(split["source"]), split["route"], len(entries)
-    ahead = 2 * LOOKAHEAD if n > IN_CACHE else n
-    while i < n:
-        if i + ahead < n:
-            prefetch(codes, entries[np.uintp(i + ahead)]["row"], source)
-        code = codes[entries[np.uintp(i)]["row"], source]
-        if code == MISSING:
-            break
-        goes_right = np.int64(route[code])
-        out[np.uintp(n_left + (-goes_right & (n - 1 - i)))] = entries[np.uintp(i)]
-        n_left += 1 - goes_right
-        i += 1
-    return i, n_left
+    source, route, seen = np.uintp(split["source"]), split["route"], stack_bytes()
+    left, right, end = 0, len(entries) - 1, len(entries)
+    for start in range(0, len(entries), STACK_BYTES):
+        run = entries[start : start + STACK_BYTES]
+        for i in range(len(run)):
+            seen[i] = codes[run[i]["row"], source]
+        for i in range(len(run)):
+            goes_right = np.int64(route[seen[i]])
+            if seen[i] == MISSING:
+                fraction = run[i]["fraction"]
+                piece = _piece(split, fraction, 0)
+                goes_right = np.int64(piece == 0)
+                if 0 < piece < fraction:
+                    _place(out, left, run[i], piece)
+                    if end < len(out):
+                        _place(out, end, run[i], fraction - piece)
+                    left, end = left + 1, end + 1
+                    continue
+            # No branch here, as the processor would mispredict it.
+            copy_entry(out, left + (-goes_right & (right - left)), run, i)
+            left, right = left + 1 - goes_right, right - goes_right
+    return left, end
 
 
 @inlined
