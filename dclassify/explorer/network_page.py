@@ -28,7 +28,7 @@ class NetworkPage(Page):
                 model = opened.table.run(train(model, opened.kept))
             model = copy.copy(model)
             if not len(model.links_):  # plain naive Bayes has scored no links
-                model.links_ = opened.table.run(model.relinked([], opened.kept)).links_
+                model.links_ = opened.table.run(model._relinked([], opened.kept)).links_
         except BaseException:
             opened.table.close()
             raise
@@ -40,19 +40,17 @@ class NetworkPage(Page):
         return copy.copy(self._identity())
 
     def state(self) -> dict[str, Any]:
-        from dclassify.bayes.drawing import node_places
-
         model = self._identity()
         parents, scores = model.network_.parents, model._link_scores()
-        columns = zip(model.schema_.names, parents.tolist(), node_places(parents), strict=True)
+        columns = zip(model.schema_.names, parents.tolist(), strict=True)
         return super().state() | {
             "criterion": model.criterion,
             "threshold": model.threshold,
             "measures": self._measures(self._versions[-1]),
             "before": self._measures(self._versions[-2]) if self._versions[1:] else None,
             "columns": [
-                {"name": name, "parent": parent, "place": place.tolist(), "score": scores.get(at)}
-                for at, (name, parent, place) in enumerate(columns)
+                {"name": name, "parent": parent, "score": scores.get(at)}
+                for at, (name, parent) in enumerate(columns)
             ],
         }
 
@@ -118,7 +116,7 @@ class NetworkPage(Page):
         self._relink(model, "tree", "Learn the links")
 
     def _relink(self, model: Any, links: Any, edit: str) -> None:
-        edited = self._opened.table.run(model.relinked(links, self._opened.kept))
+        edited = self._opened.table.run(model._relinked(links, self._opened.kept))
         self._versions.append(Version(edited, edit, {}))
         self._undone.clear()
 

@@ -169,7 +169,7 @@ export class TreeMap {
     const { parent, rows } = state.map;
     const taken = nodes.map((node) => ({ node, x: this.x(this.middle[node]), y: this.y(node), half: 9 }));
     const isFree = (node, half, [x, y]) =>
-      x > half && x < this.canvas.clientWidth - half && y < this.canvas.clientHeight - 5 &&
+      x > half && x < this.canvas.clientWidth - half && y > 5 && y < this.canvas.clientHeight - 5 &&
       taken.every((other) => other.node === node || Math.abs(other.x - x) > other.half + half || Math.abs(other.y - y) > 11);
     const roomy = nodes.filter((node) => this.height(node) >= 12).sort((a, b) => rows[b] - rows[a]);
     Object.assign(pen, { fillStyle: INK, strokeStyle: "white", lineWidth: 4, lineJoin: "round" });
@@ -178,8 +178,10 @@ export class TreeMap {
       const [x, y, half] = [this.x(this.middle[node]), this.y(node), pen.measureText(text).width / 2 + 3];
       const outwards = (node && Math.sign(this.middle[node] - this.middle[parent[node]])) || 1;
       const beside = [outwards, -outwards].map((side) => [x + side * (half + 7), y - (node ? 2 : 7)]);
-      const below = this.children[node].length ? [] : [[x, y + 14], [x, y + 27]];
-      const spot = [...below, ...beside].find((each) => isFree(node, half, each));
+      const above = [Math.max(half + 1, Math.min(x, this.canvas.clientWidth - half - 1)), y - 15];
+      const below = [[x, y + 14], [x, y + 27]];
+      const spots = this.children[node].length ? [beside[0], above, beside[1]] : [...below, ...beside];
+      const spot = spots.find((each) => isFree(node, half, each));
       if (!spot) continue;
       taken.push({ x: spot[0], y: spot[1], half });
       pen.strokeText(text, ...spot);

@@ -3,8 +3,8 @@
 import { count, figure, find, html, number, percent, shortened, svg, toggle } from "./dom.js";
 import { busy, edit, start, state, view } from "./session.js";
 
-const [WIDTH, HEIGHT, COLUMN_STEP, ROW_STEP, MARGIN] = [124, 28, 186, 40, 12];
-const SMALLEST_SCALE = 0.6; // a larger graph scrolls
+const [WIDTH, HEIGHT, INDENT, ROW_STEP, MARGIN, SCORE_ROOM] = [150, 28, 34, 46, 4, 80];
+const SMALLEST_SCALE = 0.75; // a larger graph scrolls
 const learning = find("#learning").elements;
 
 let chosen = 0;
@@ -32,39 +32,49 @@ function control(title, act, attributes, ...children) {
   return svg("g", { ...attributes, role: "button", tabindex: 0, onclick: act, onkeydown }, svg("title", {}, title), children);
 }
 
+/** A row for each column, under its parent and indented from it. That suits chains and fans alike. */
+function corners() {
+  const found = [];
+  let row = 0;
+  const place = (parent, depth) => state.columns.forEach((column, at) => {
+    if (column.parent !== parent) return;
+    found[at] = [MARGIN + depth * INDENT, MARGIN + ++row * ROW_STEP];
+    place(at, depth + 1);
+  });
+  place(-1, 1);
+  return found;
+}
+
 function showGraph() {
-  const { columns } = state;
-  const corner = ([depth, row]) => [MARGIN + depth * COLUMN_STEP, MARGIN + row * ROW_STEP];
-  const extent = [0, 1].map((axis) => Math.max(...columns.map((column) => column.place[axis])));
-  const classPlace = [0, extent[1] / 2];
+  const [{ columns }, places, classPlace] = [state, corners(), [MARGIN, MARGIN]];
   const strongest = Math.max(...columns.map((column) => column.score ?? 0)) || 1;
-  const box = (place, name) => {
-    const [x, y] = corner(place);
-    return [
-      svg("rect", { x, y, width: WIDTH, height: HEIGHT, rx: 6 }),
-      svg("text", { x: x + WIDTH / 2, y: y + HEIGHT / 2 + 4 }, shortened(name, 17)),
-    ];
+  const box = ([x, y], name) => [
+    svg("rect", { x, y, width: WIDTH, height: HEIGHT, rx: 6 }),
+    svg("text", { x: x + 10, y: y + HEIGHT / 2 + 4 }, shortened(name, 20)),
+  ];
+  const arrow = ([x0, y0], [x1, y1], width) => [
+    svg("path", { d: `M${x0 + 12},${y0 + HEIGHT} V${y1 + HEIGHT / 2 - 8} q0,8 8,8 H${x1 - 7}`, "stroke-width": width }),
+    svg("path", { class: "head", d: `M${x1},${y1 + HEIGHT / 2} l-8,-5 v10 z` }),
+  ];
+  const link = ({ name, parent, score }, at) => {
+    if (parent < 0) return null;
+    const [[x, y], first] = [places[at], columns[parent].name];
+    const remove = () => edit("unlink", { first, second: name });
+    return control(`Remove the link from ${first} to ${name}`, remove, { class: "link" },
+      arrow(places[parent], places[at], 1.2 + 4 * Math.sqrt(Math.max(score, 0) / strongest)),
+      svg("text", { x: x + WIDTH + 8, y: y + HEIGHT / 2 + 4 }, number(score, 3), svg("tspan", { dx: 6 }, "×")));
   };
-  const curve = (from, to, attributes) => {
-    const [[x0, y0], [x1, y1]] = [corner(from), corner(to)].map(([x, y]) => [x, y + HEIGHT / 2]);
-    const bend = x0 + WIDTH + 14;
-    return svg("path", { d: `M${x0 + WIDTH},${y0} C${bend},${y0} ${x0 + WIDTH + 4},${y1} ${bend + 12},${y1} H${x1}`, ...attributes });
-  };
-  const link = ({ name, parent, place, score }) => {
-    if (parent < 0) return curve(classPlace, place, { class: "from-class" });
-    const [[x, y], first] = [corner(place), columns[parent].name];
-    return control(`Remove the link from ${first} to ${name}`, () => edit("unlink", { first, second: name }), { class: "link" },
-      curve(columns[parent].place, place, { "stroke-width": 1 + 4 * Math.sqrt(Math.max(score, 0) / strongest) }),
-      svg("path", { class: "head", d: `M${x},${y + HEIGHT / 2} l-8,-5 v10 z` }),
-      svg("text", { x: x - 5, y: y + 6 }, number(score, 3)));
-  };
-  const [width, height] = corner(extent).map((edge, axis) => edge + [WIDTH, HEIGHT][axis] + MARGIN);
-  const style = { minWidth: `${SMALLEST_SCALE * width}px`, maxWidth: `${1.15 * width}px` };
+  const fromClass = ({ parent }, at) =>
+    svg("g", { class: parent < 0 ? "from-class" : "from-class faint" }, arrow(classPlace, places[at], 1));
+  const [right, bottom] = [0, 1].map((axis) => Math.max(...places.map((place) => place[axis])));
+  const [width, height] = [right + WIDTH + SCORE_ROOM, bottom + HEIGHT + MARGIN];
+  const style = { minWidth: `${SMALLEST_SCALE * width}px`, maxWidth: `${width}px` };
   find("#graph").replaceChildren(svg("svg", { viewBox: `0 0 ${width} ${height}`, style },
+    columns.map(fromClass),
     columns.map(link),
     svg("g", { class: "class" }, box(classPlace, state.targets[0])),
-    columns.map(({ name, place }, at) =>
-      control(name, () => choose(at), { class: "column", "data-column": name, "aria-current": at === chosen }, box(place, name)))));
+    columns.map(({ name }, at) =>
+      control(name, () => choose(at), { class: "column", "data-column": name, "aria-current": at === chosen }, box(places[at], name)))));
 }
 
 async function showTable() {

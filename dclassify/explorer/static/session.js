@@ -103,7 +103,7 @@ async function save() {
 async function finish() {
   if (state.out && !state.isSaved && !confirm("The last edits are not saved. Finish anyway?")) return;
   await ask("finish");
-  document.body.replaceChildren(html("p", { class: "farewell" }, "Finished. You can close this tab."));
+  find("#farewell").showModal();
 }
 
 /** Loads the model, and calls `onChange` now and after every edit. */

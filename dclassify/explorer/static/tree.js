@@ -33,13 +33,14 @@ async function show(node) {
 function showFamily(family) {
   const steps = family.path.map(([node, label]) => html("button", { title: label, onclick: () => choose(node) }, label));
   find("#path").replaceChildren(...steps);
-  steps.at(-1).scrollIntoView({ block: "nearest", inline: "end" });
+  find("#path").scrollLeft = find("#path").scrollWidth;
   const absent = { parent: "This is the root.", children: "This is a leaf. Split it, or grow a subtree." };
   for (const kin of ["parent", "siblings", "children"]) {
     const cards = family[kin].map((each) => card(each, each.node === chosen, choose));
     find(`#${kin}`).replaceChildren(...(cards.length ? cards : [html("p", { class: "hint" }, absent[kin])]));
   }
-  find("#siblings [aria-current]").scrollIntoView({ block: "nearest" });
+  const [list, current] = [find("#siblings"), find("#siblings [aria-current]")];
+  list.scrollTop = current.offsetTop - list.offsetTop - (list.clientHeight - current.offsetHeight) / 2;
 }
 
 function showSummary() {
@@ -56,8 +57,7 @@ function showSummary() {
   find("#legend").replaceChildren(...keys.map(([colour, name]) => html("span", {}, swatch(colour), name)));
   find("#uncounted").hidden = state.isCounted;
   find("#uncounted span").textContent =
-    `The nodes show the ${counted(state.map.rows[0], "row")} that the tree was trained on. ` +
-    `Splitting or growing recounts them on this table's ${count(state.tableRows)}.`;
+    `The nodes count ${counted(state.map.rows[0], "training row")}. Splitting or growing recounts them on this table.`;
 }
 
 async function render() {

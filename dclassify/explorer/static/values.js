@@ -8,7 +8,8 @@ const NEUTRAL = [214, 219, 226];
 
 export const hasClasses = () => state.classes.length > 0;
 export const errorText = (error) => (hasClasses() ? percent(error, 2) : number(error));
-export const errorName = (sample) => `${sample} ${hasClasses() ? "error" : "RMS error"}`;
+export const errorName = (sample) =>
+  `${sample === "training" && !state.isCounted ? "this table's" : sample} ${hasClasses() ? "error" : "RMS error"}`;
 
 /** Where a mean lies in the usual range of its target, from 0 to 1. */
 export function position(mean, target = 0) {
