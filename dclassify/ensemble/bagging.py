@@ -74,7 +74,7 @@ class _Bagging(Ensemble):
         self.estimators_ = [grown[index].member for index in range(len(grown))]
         self.draws_ = [grown[index].draw for index in range(len(grown))]
         self._adopt(rows.schema)  # members from workers came with copies of it
-        vars(self).pop("oob_score_", None)
+        self.__dict__.pop("oob_score_", None)
         if self.oob_score:
             self.oob_score_ = yield from self._out_of_bag_score(rows)
 
@@ -133,7 +133,7 @@ class _Bagging(Ensemble):
         smaller = super()._prefix(n_estimators)
         smaller.draws_ = self.draws_[:n_estimators]
         if n_estimators < len(self.estimators_):
-            vars(smaller).pop("oob_score_", None)  # it would take another pass
+            smaller.__dict__.pop("oob_score_", None)  # it would take another pass
         return smaller
 
     def _describe(self) -> list[str]:

@@ -23,7 +23,7 @@ class Votes:
     def ask(member: Any, block: Block) -> Codes:
         return member._labels(block)
 
-    def add(self, labels: Codes, rows: Integers | None = None, weight: float = 1.0) -> None:
+    def add(self, labels: np.ndarray, rows: Integers | None = None, weight: float = 1.0) -> None:
         voters = self._every_row if rows is None else rows
         _add_votes(self.totals, voters, np.require(labels, np.int32, "CW"), weight)
 
@@ -46,7 +46,7 @@ class Means:
     def ask(member: Any, block: Block) -> Floats:
         return member._predict(block).reshape(len(block), -1)
 
-    def add(self, values: Floats, rows: Integers | None = None) -> None:
+    def add(self, values: np.ndarray, rows: Integers | None = None) -> None:
         voters = self._every_row if rows is None else rows
         _add_values(self._totals, self._voters, voters, np.require(values, np.float64, "CW"))
 

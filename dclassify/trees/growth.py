@@ -135,7 +135,8 @@ class _Growth:
         nodes = np.array([each.node for each in frontier])[counted]
         self.sapling.sums[nodes] = counts.sums[counted]
         self.sapling.extremes[nodes] = counts.extremes[counted]
-        for place, histogram in zip(filled, np.require(counts.histograms, None, "CW"), strict=True):
+        histograms = np.require(counts.histograms, None, ["C", "W"])
+        for place, histogram in zip(filled, histograms, strict=True):
             frontier[place].histogram = histogram
         for place, each in enumerate(frontier):
             each.is_counted = True
