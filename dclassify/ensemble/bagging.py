@@ -43,7 +43,7 @@ class _Bagging(Ensemble):
 
     draws_: list[Draw]
 
-    def _poll(self) -> Poll:
+    def _poll(self) -> type[Poll]:
         raise NotImplementedError
 
     def _check_parameters(self) -> None:
@@ -122,8 +122,7 @@ class _Bagging(Ensemble):
         return figures["accuracy" if rows.schema.n_classes else "r2"]
 
     def _outcome(self, block: Block) -> Any:
-        schema = self.schema_
-        poll = self._poll()(len(block), schema.n_classes or len(schema.target_names))
+        poll = self._poll()(len(block), self.schema_.n_outputs)
         self.estimators_[0]._prepare(self.estimators_, block)
         for member in self.estimators_:
             poll.add(poll.ask(member, block))
@@ -139,7 +138,9 @@ class _Bagging(Ensemble):
     def _describe(self) -> list[str]:
         name = "accuracy" if self.schema_.n_classes else "r2"
         value = getattr(self, "oob_score_", self.history_[name].iloc[-1])
-        return [*super()._describe(), f"Out-of-bag {name}: {value:.4f}"]
+        return super()._describe() + (
+            [] if np.isnan(value) else [f"Out-of-bag {name}: {value:.4f}"]
+        )
 
 
 class BaggingClassifier(_Bagging, Classifier):
@@ -190,7 +191,7 @@ class BaggingClassifier(_Bagging, Classifier):
         super()._check_parameters()
         self._poll()
 
-    def _poll(self) -> Poll:
+    def _poll(self) -> type[Poll]:
         check_choice("voting", self.voting, ["hard", "soft"])  # it may be set after training
         return Votes if self.voting == "hard" else MeanProbabilities
 
@@ -228,7 +229,7 @@ class BaggingRegressor(_Bagging, Regressor):
     def _default_member(self) -> Predictor:
         return DecisionTreeRegressor()
 
-    def _poll(self) -> Poll:
+    def _poll(self) -> type[Poll]:
         return Means
 
     def _predict(self, block: Block) -> Floats:
@@ -243,7 +244,7 @@ class BaggingRegressor(_Bagging, Regressor):
 
 def _train_member(
     member: Predictor,
-    poll: Poll,
+    poll: type[Poll],
     rows: Rows,
     space: Workspace,
     size: float,
@@ -260,7 +261,7 @@ def _train_member(
 
 
 def _with_answers(
-    poll: Poll, rows: Rows, watched: history.Watched, fitted: tuple[Predictor, Draw]
+    poll: type[Poll], rows: Rows, watched: history.Watched, fitted: tuple[Predictor, Draw]
 ) -> Grown:
     member, draw = fitted
     counts = Bootstrap(rows.weighting, *draw).counts(watched.numbers, watched.weights)
@@ -270,16 +271,12 @@ def _with_answers(
     return Grown(member, draw, (left_out, poll.ask(member, block)))
 
 
-def _tally_out_of_bag(kind: Poll, rows: Rows, space: Workspace, block: Block) -> Any:
+def _tally_out_of_bag(kind: type[Poll], rows: Rows, space: Workspace, block: Block) -> Any:
     weights = rows.weights(block)
-    poll = kind(len(block), _width(rows))
+    poll = kind(len(block), rows.schema.n_outputs)
     for member, draw in space.items:
         counts = Bootstrap(rows.weighting, *draw).weights(block)
         left_out = np.flatnonzero((counts == 0) & (weights > 0))
         if len(left_out):
             poll.add(poll.ask(member, block.take(left_out)), left_out)
     return history.tally(rows.schema, block.target, poll.answers(), weights)
-
-
-def _width(rows: Rows) -> int:
-    return rows.schema.n_classes or len(rows.schema.target_names)

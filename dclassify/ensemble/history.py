@@ -45,10 +45,10 @@ class Chronicle:
     Answers are counted as soon as their turn comes, so that few are held at a time.
     """
 
-    def __init__(self, schema: Schema, watched: Watched, poll: Poll) -> None:
+    def __init__(self, schema: Schema, watched: Watched, poll: type[Poll]) -> None:
         self.records: list[dict[str, float]] = []
         self._schema, self._watched = schema, watched
-        self._poll = poll(len(watched), schema.n_classes or len(schema.target_names))
+        self._poll = poll(len(watched), schema.n_outputs)
         self._waiting: dict[int, Answers | None] = {}
 
     def add(self, index: int, answers: Answers | None) -> None:

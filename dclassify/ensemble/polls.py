@@ -1,6 +1,6 @@
 """Combining members' answers, row by row. An undecided member abstains."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,6 +10,22 @@ from dclassify.data.types import Codes, Floats, Integers
 from dclassify.kernels import kernel
 
 UNDECIDED = -1
+
+
+class Poll(Protocol):
+    def __init__(self, n_rows: int, width: int) -> None: ...
+
+    @staticmethod
+    def ask(member: Any, block: Block, /) -> Any:
+        """A member's answers for a block."""
+
+    def add(self, answers: Any, rows: Integers | None = None, /) -> None:
+        """Count one member's answers, for these rows or for all."""
+
+    def answers(self) -> Any:
+        """Each row's label, or its values."""
+
+    def outcome(self) -> Any: ...
 
 
 class Votes:
@@ -25,7 +41,7 @@ class Votes:
 
     def add(self, labels: np.ndarray, rows: Integers | None = None, weight: float = 1.0) -> None:
         voters = self._every_row if rows is None else rows
-        _add_votes(self.totals, voters, np.require(labels, np.int32, "CW"), weight)
+        _add_votes(self.totals, voters, np.require(labels, np.int32, ["C", "W"]), weight)
 
     def answers(self) -> Codes:
         return _leaders(self.totals)
@@ -48,7 +64,7 @@ class Means:
 
     def add(self, values: np.ndarray, rows: Integers | None = None) -> None:
         voters = self._every_row if rows is None else rows
-        _add_values(self._totals, self._voters, voters, np.require(values, np.float64, "CW"))
+        _add_values(self._totals, self._voters, voters, np.require(values, np.float64, ["C", "W"]))
 
     def answers(self) -> np.ndarray:
         """The outcome without any scores."""
@@ -74,9 +90,6 @@ class MeanProbabilities(Means):
 
     def outcome(self) -> Prediction:
         return Prediction(self.answers(), super().outcome())
-
-
-Poll = type[Votes] | type[Means]
 
 
 @kernel

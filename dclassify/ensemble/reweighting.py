@@ -121,7 +121,7 @@ class Boosted:
 
     def logs(self, block: Block) -> Floats:
         rule: Rule = self.space[0]
-        done, logs = block.recall("logs", self.space) or (math.inf, None)
+        done, logs = block.recall("logs", self.space) or (math.inf, np.empty(0))
         if done == self.n_rounds:
             return logs
         if done > self.n_rounds:

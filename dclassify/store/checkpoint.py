@@ -72,6 +72,8 @@ def open_checkpoint(
     folder = learner.checkpoint
     if folder is None or capacity().nested:
         return Checkpoint(None, seed)
+    if not isinstance(folder, str | os.PathLike):
+        raise ValueError(f"checkpoint must be the path of a folder or None, not {folder!r}.")
     checkpoint = Checkpoint(os.fspath(folder).rstrip("/"), seed)
     writer = _Fingerprinter(checkpoint.functions)
     chosen = writer._parameters(learner) | stand_ins
