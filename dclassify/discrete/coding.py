@@ -6,7 +6,7 @@ has at most 255 counts per numeric column and class.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -78,7 +78,8 @@ def learn_coding(tally: Tally, discretizer: str, n_bins: int | str, max_levels: 
     asked = None if isinstance(n_bins, str) else n_bins
     n_intervals = asked or max(2, math.ceil(math.log2(1 + tally.totals.weight)))  # Sturges' rule
     if discretizer == "equal_width":
-        extremes: Floats = yield from summarise(partial(_extremes, tally.rows), np.fmax)
+        greater: Callable[[Floats, Floats], Floats] = np.fmax
+        extremes = yield from summarise(partial(_extremes, tally.rows), greater)
 
     def entries_of(column: int) -> Floats:
         counts = by_column[column]
