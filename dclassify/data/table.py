@@ -103,6 +103,10 @@ class Table:
             task = schema.task
         sides = {**(sides or {}), WEIGHT: sample_weight}
         sides = {name: side for name, side in sides.items() if side is not None}
+        features = schema.names if schema is not None and schema.named else ()
+        for name, side in sides.items():  # by its name, the column would be taken from the model
+            if isinstance(side, str) and side in features and side in getattr(data, "columns", ()):
+                sides[name] = data[side]
         self.parts = split_input(data, target, sides)
         self._engine = open_engine(list(self.parts))
         try:
