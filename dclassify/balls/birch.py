@@ -21,7 +21,7 @@ from dclassify.data.encoding import SCALES, Encoder, find_encoder
 from dclassify.data.schema import Task
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
-from dclassify.engine import Job
+from dclassify.engine import Job, warn
 
 
 class Birch(Learner):
@@ -82,6 +82,12 @@ class Birch(Learner):
     def _learn(self, rows: Rows) -> Job[None]:
         class_rows = (yield from rows.totals()).class_rows
         require_a_ball_per_class(self.max_balls, class_rows)
+        dates = [column.name for column in rows.schema.columns if column.kind == "time"]
+        if self.scale is None and 0 < len(dates) < rows.schema.n_columns:
+            warn(
+                f"Unscaled, the dates in {dates[0]!r} count in seconds and outweigh the other "
+                "columns. Use scale='minmax' (--scale minmax)."
+            )
         self.encoder_ = yield from find_encoder(rows, self.scale)
         quotas = share_out(self.max_balls, class_rows)
         compression = Compression(rows, self.encoder_, quotas, self.distance, self.threshold)

@@ -20,6 +20,8 @@ def balls_table(balls: Balls, classes: Integers, encoder: Encoder, schema: Schem
     sources = np.repeat(np.arange(schema.n_columns), np.diff(encoder.starts)).tolist()
     centres = (balls.centre * balls.units).T
     for name, source, centre in zip(encoder.names(schema), sources, centres, strict=True):
+        if schema.columns[source].levels == ("",):  # the stand-in of a table where nothing varies
+            continue
         while name in columns:
             name += " (input)"
         columns[name] = _decoded(centre, encoder, source, schema.columns[source].kind)

@@ -144,6 +144,16 @@ def test_the_table_speaks_in_the_users_terms():
     assert ball["day"] == pd.Timestamp("2024-01-04")
 
 
+def test_unscaled_dates_get_a_warning(messy):
+    with pytest.warns(UserWarning, match="'day' count in seconds"):
+        dc.Birch().fit(messy)
+
+
+def test_a_table_where_nothing_varies_is_one_ball():
+    balls = dc.Birch().fit(pd.DataFrame({"x": [2.0, 2.0]})).balls_
+    assert balls.to_dict("records") == [{"count": 2, "weight": 2, "radius": 0}]
+
+
 def test_predict_gives_the_nearest_ball():
     X = blobs()
     birch = dc.Birch(max_balls=30).fit(X)
