@@ -80,7 +80,7 @@ def _file_lines(address: str) -> Iterator[Line]:
     if others or source.format == "parquet":
         raise ValueError(f"A rule table is one CSV or Excel file, and {address} is not.")
     cutter = cut_workbook if source.format == "workbook" else cut_text
-    cut = cutter(source, ReadOptions(), HEADINGS)
+    cut = cutter(source, ReadOptions(may_have_units=False), HEADINGS)
     headings = _headings(cut.columns, source.name)
     for piece in cut.pieces:
         cells = piece.read()

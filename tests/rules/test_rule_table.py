@@ -90,6 +90,7 @@ HEADER = "rule,column,level,from,to,conclusion,confidence\n"
         (HEADER + "1,size,,1,,top,1\n1,colour,red,,,low,1\n", "line 3.*'low' here and 'top'"),
         (HEADER + "1,size,,1,,top,1\n2,siz", "line 3"),
         (HEADER + "1,size,,1,,top,1\n2", "line 3"),
+        (HEADER + "one,hue,,low,,peak,sure\n2,size,,1,,top,1\n3,size,,2,,top,1\n", "line 2"),
         (HEADER, "no rules"),
         ("rule,column,to,To,conclusion\n1,size,1,2,top\n", "'to' twice"),
         ("rule,column,to,to,conclusion\n1,size,1,2,top\n", "'to' twice"),

@@ -11,6 +11,8 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 _YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
 _MONTH, _DAY = r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
+# With no day beside it, "Marathon 2024" must not pass for March.
+_EXACT_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _ORDINAL = "(?:st|nd|rd|th)?"
 _CLOCK = r"(?P<hour>\d\d?)(?P<minutes>:[0-5]\d)(?P<seconds>:[0-5]\d(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
@@ -22,12 +24,14 @@ _UNAMBIGUOUS = (
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
     rf"{_WEEKDAY}{_DAY}{_ORDINAL}\.?[-/ ]?{_MONTH_NAME}[-/, ]*{_ANY_YEAR}",
     rf"{_WEEKDAY}{_MONTH_NAME}[- ]{_DAY}{_ORDINAL}[-, ]+{_YEAR}",
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)(?P<day>)",
+    rf"{_EXACT_MONTH_NAME}[- ]{_YEAR}(?P<day>)",
 )
 _SPELLINGS = {
     "dmy": (*_UNAMBIGUOUS, f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_YEAR}"),
     "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_YEAR}"),
 }
-_COULD_BE_DATE = r"(?i).{0,20}\d.{0,20}[-/., 月a-z].{0,12}\d.{0,30}"
+_COULD_BE_DATE = r"(?i).{0,20}\d.{0,20}[-/., 月a-z].{0,12}\d.{0,30}|[a-z.]{3,9}[- ]\d{4}"
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
 FIRST_YEAR_OF_1900S = 69  # the POSIX rule for two-digit years
 
@@ -78,7 +82,7 @@ def _join(parts: pd.DataFrame) -> pa.Array:
     in_1900s = year >= str(FIRST_YEAR_OF_1900S)
     year = year.where(year.str.len() == 4, ("19" + year).where(in_1900s, "20" + year))
     month = parts["month"].replace({name: str(at) for at, name in enumerate(MONTHS, 1)})
-    day = year + "-" + month.str.zfill(2) + "-" + parts["day"].str.zfill(2)
+    day = year + "-" + month.str.zfill(2) + "-" + parts["day"].replace("", "1").str.zfill(2)
     return pa.array(day + "T" + _clock(parts) + parts["zone"], pa.string())
 
 

@@ -18,7 +18,14 @@ import pyarrow.csv
 
 from dclassify.data.readers.layout import SAMPLE_ROWS, find_layout
 from dclassify.data.readers.options import ReadOptions
-from dclassify.data.readers.pieces import PARTITION_BYTES, Cells, FileCut, text_cells, transposed
+from dclassify.data.readers.pieces import (
+    PARTITION_BYTES,
+    Cells,
+    FileCut,
+    text_cells,
+    transposed,
+    without_strays,
+)
 from dclassify.data.readers.sources import Source, read_fully
 from dclassify.data.readers.text import tidy
 
@@ -47,12 +54,12 @@ class TextPiece:
         data = self._bytes()
         columns = self._split_regular(data)
         if columns is not None:
-            return text_cells(self.names, columns)
+            return without_strays(text_cells(self.names, columns), self)
         remarks: list[str] = []
         rows = [self._fit(row, line, remarks) for line, row in self._records(data)]
         cells = text_cells(self.names, transposed(rows, len(self.names)))
         cells.remarks = remarks[:1]
-        return cells
+        return without_strays(cells, self)
 
     def locate(self, record: int) -> str:
         line, _ = next(islice(self._records(self._bytes()), record, None))

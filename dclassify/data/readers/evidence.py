@@ -27,6 +27,7 @@ SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
 DECIMALS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 EXACT_DOUBLES, INT64_LIMIT = 2.0**53, 2.0**63
 
+_TOTAL = r"(?i:(?:grand |sub)?totals?|sum|average):?"
 _WITH_UNIT = r"-?\d[\d.,]* ?[^\d\s]{1,5}"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}(?:[eE].*)?"
 
@@ -87,7 +88,22 @@ def examine(piece: Piece, names: Sequence[str], missing: Sequence[str]) -> Findi
     """Read a piece and weigh the named columns. `missing` adds to the usual marks."""
     cells = piece.read()
     columns = {name: _weigh(name, cells, piece, missing) for name in names}
-    return Findings(len(cells.records), columns, cells.remarks)
+    return Findings(len(cells.records), columns, [*cells.remarks, *_totals(cells, piece)])
+
+
+def _totals(cells: Cells, piece: Piece) -> list[str]:
+    """A remark if the last row, and no other, is headed as a spreadsheet's sum is."""
+    first = next(iter(cells.columns.values()))
+    if not (
+        len(first) and pa.types.is_string(first.type) and matches(first[-1:], _TOTAL).true_count
+    ):
+        return []
+    if pc.equal(first, first[-1]).true_count > 1:
+        return []
+    return [
+        f"{piece.locate(int(cells.records[-1]))} begins with {first[-1].as_py()!r}, and was read "
+        "as a row. If it sums up the others, remove it."
+    ]
 
 
 def _weigh(name: str, cells: Cells, piece: Piece, missing: Sequence[str]) -> Evidence:

@@ -66,7 +66,7 @@ def find_layout(
                 stacklevel=2,
             )
             return _without_header(rows, sample.first_full_row())
-    return _with_header(rows, header, sample, file)
+    return _with_header(rows, header, sample, file, options)
 
 
 def _without_header(rows: Sequence[Row], first_row: int) -> Layout:
@@ -74,13 +74,16 @@ def _without_header(rows: Sequence[Row], first_row: int) -> Layout:
     return Layout(names, None, first_row, frozenset(names))
 
 
-def _with_header(rows: Sequence[Row], header: int, sample: "_Sample", file: str) -> Layout:
+def _with_header(
+    rows: Sequence[Row], header: int, sample: "_Sample", file: str, options: ReadOptions
+) -> Layout:
     cells, first_row = rows[header], header + 1
     names = distinct_names(cells)
     unnamed = frozenset(name for name, cell in zip(names, cells, strict=True) if not tidy(cell))
-    if sample.holds_units(first_row):
+    if options.may_have_units and sample.holds_units(first_row):
         warnings.warn(
-            f"Row {first_row + 1} of {file} was left out, as it seems to hold units, not data.",
+            f"Row {first_row + 1} of {file} was left out, as it seems to hold units, not data. "
+            "If its words stand for missing numbers, name them with --missing.",
             stacklevel=2,
         )
         first_row += 1

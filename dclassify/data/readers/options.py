@@ -27,6 +27,7 @@ class ReadOptions:
     ignore: Any = ()
     schema: Schema | None = None
     storage_options: Mapping[str, Any] | None = None
+    may_have_units: bool = True  # in a row below the header
 
     def __post_init__(self) -> None:
         self.categorical = _texts(self.categorical)

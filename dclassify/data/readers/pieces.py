@@ -1,5 +1,6 @@
 """What every format is reduced to: pieces that a worker can read again at any time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 from dclassify.data.readers.text import PADDING, blank_out
 
 PARTITION_BYTES = 64 << 20
+
+_PHRASE = re.compile(r"[^\W\d][:,.]? ")
 
 
 @dataclass
@@ -68,6 +71,42 @@ def text_cells(names: Sequence[str], columns: Sequence[pa.Array]) -> Cells:
     else:
         columns = [column.filter(filled) for column in columns]
     return Cells(dict(zip(names, columns, strict=True)), np.flatnonzero(filled))
+
+
+def without_strays(cells: Cells, piece: Piece) -> Cells:
+    """The cells less the rows that are no data, with a remark for each kind of them."""
+    return _without_footnotes(_without_repeated_header(cells, piece), piece)
+
+
+def _without_repeated_header(cells: Cells, piece: Piece) -> Cells:
+    """Files that were joined end to end have the column names among their rows."""
+    repeats = np.full(len(cells.records), len(cells.columns) > 1)
+    for name, column in cells.columns.items():
+        repeats &= pc.equal(column, name).fill_null(False).to_numpy(zero_copy_only=False)
+        if not repeats.any():
+            return cells
+    return _without(cells, repeats, piece, "repeats the column names")
+
+
+def _without_footnotes(cells: Cells, piece: Piece) -> Cells:
+    """Footnotes are the last rows, below an empty one, with a phrase in the first cell alone."""
+    first, *others = cells.columns.values()
+    start = None
+    for at in range(len(first) - 1, 0, -1) if others else ():
+        if any(column[at].is_valid for column in others) or not _PHRASE.search(first[at].as_py()):
+            break
+        if cells.records[at] - cells.records[at - 1] > 1:
+            start = at
+    if start is None:
+        return cells
+    return _without(cells, np.arange(len(first)) >= start, piece, "is a note below the table")
+
+
+def _without(cells: Cells, strays: np.ndarray, piece: Piece, reason: str) -> Cells:
+    place = piece.locate(int(cells.records[strays][0]))
+    remark = f"{place} {reason}, and was left out with any row like it."
+    columns = {name: column.filter(~strays) for name, column in cells.columns.items()}
+    return Cells(columns, cells.records[~strays], [*cells.remarks, remark])
 
 
 def transposed(rows: Sequence[Sequence[str]], width: int) -> list[pa.Array]:

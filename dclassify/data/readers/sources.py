@@ -78,7 +78,8 @@ class Source:
         except UnicodeError as error:
             raise ValueError(
                 f"{self.name} is not {self.encoding or 'UTF-8'} text. Name its encoding with "
-                "--encoding (such as cp1252, utf-16 or shift_jis), or save it as UTF-8."
+                "--encoding (such as cp1252, utf-16 or shift_jis), or save it as UTF-8. "
+                "A workbook, Parquet or compressed file needs its usual name ending."
             ) from error
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
             if not (packing := _packing_of(self.path)):

@@ -18,7 +18,14 @@ import python_calamine as calamine
 from dclassify.data.readers.layout import SAMPLE_ROWS, find_layout
 from dclassify.data.readers.names import respellings
 from dclassify.data.readers.options import ReadOptions
-from dclassify.data.readers.pieces import PARTITION_BYTES, Cells, FileCut, text_cells, transposed
+from dclassify.data.readers.pieces import (
+    PARTITION_BYTES,
+    Cells,
+    FileCut,
+    text_cells,
+    transposed,
+    without_strays,
+)
 from dclassify.data.readers.sources import Source
 from dclassify.data.schema import listing
 
@@ -40,7 +47,8 @@ class SheetPiece:
 
     def read(self) -> Cells:
         columns = _load_sheet(self.source, self.sheet, self.decimal).columns
-        return text_cells(self.names, [column.slice(self.start, self.n_rows) for column in columns])
+        ours = [column.slice(self.start, self.n_rows) for column in columns]
+        return without_strays(text_cells(self.names, ours), self)
 
     def locate(self, record: int) -> str:
         return f"{self.source.name}, row {self.start + record + 1}"

@@ -159,3 +159,12 @@ def test_grouped_amounts_come_back_exactly(column, cents, decimal):
 )
 def test_moments_come_back_exactly(column, moments, spelling):
     assert column(*[moment.strftime(spelling) for moment in moments], date_order="dmy") == moments
+
+
+@pytest.mark.parametrize("month", ["2024-03", "Mar 2024", "March 2024", "MAR-2024"])
+def test_a_month_is_its_first_day(column, month):
+    assert [str(day) for day in column(month, month)] == ["2024-03-01 00:00:00"] * 2
+
+
+def test_a_word_that_begins_like_a_month_is_no_date(column):
+    assert column("Marathon 2024", "Junior 2023") == ["Marathon 2024", "Junior 2023"]

@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -69,3 +70,43 @@ def test_saved_row_numbers_do_not_become_a_feature(read):
     with pytest.warns(UserWarning, match="--numeric column_1"):
         assert read(content) == {"label": ["a", "a", "b"]}
     assert read(content, numeric="column_1")["column_1"] == [0, 1, 2]
+
+
+def test_a_first_row_of_marks_is_kept_once_they_are_named(read):
+    content = f"x,y,label\nunknown,unknown,c\n{ROWS}"
+    with pytest.warns(UserWarning, match="units.*--missing"):
+        read(content)
+    assert read(content, missing="unknown")["y"] == [None, 3, 7, 2, 4]
+
+
+@pytest.mark.parametrize("joint", ["", "\n", "\ufeff"])
+def test_files_joined_end_to_end_lose_their_later_headers(read, joint):
+    one = f"x,y,label\n{ROWS}"
+    with pytest.warns(UserWarning, match="line [67] repeats the column names"):
+        assert read(joint.join([one] * 3))["y"] == [3, 7, 2, 4] * 3
+
+
+def test_a_value_may_equal_its_column_s_name(read):
+    assert read("kind,y\nkind,1\nother,2\n")["kind"] == ["kind", "other"]
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 4 begins with 'Grand Total'"):
+        assert read("shop,y\na,1\nb,2\nGrand Total,3\n")["y"] == [1, 2, 3]
+    assert read("loss,y\ntotal,1\npart,2\ntotal,3\n")["y"] == [1, 2, 3]
+
+
+def test_notes_below_a_table_saved_by_a_spreadsheet_are_left_out_aloud(read):
+    with pytest.warns(UserWarning, match="line 7 is a note"):
+        table = read(f"x,y,label\n{ROWS},,\nSource: survey,,\n,,\nAll in kg,,\n")
+    assert table["x"] == [5.1, 4.9, 6.2, 5.8]
+    assert read("town,y,label\nRome,1,a\nNew York,,\n")["town"] == ["Rome", "New York"]
+
+
+def test_a_workbook_loses_its_notes_and_repeated_header_too(tmp_path, columns_of):
+    book = openpyxl.Workbook()
+    for row in [["x", "y"], [1, 7], [2, 5], ["x", "y"], [3, 9], [4, 1], [], ["Source: survey"]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.warns(UserWarning, match="row 4 repeats|row 8 is a note"):
+        assert columns_of(tmp_path / "t.xlsx") == {"x": [1, 2, 3, 4], "y": [7, 5, 9, 1]}
