@@ -102,8 +102,11 @@ class Classifier(ClassifierMixin, Predictor):
             for factor in factors.tolist():
                 check_number("Each class_weight", factor, at_least=0)
         else:
-            if not isinstance(self.class_weight, str):
-                raise ValueError("class_weight must be None, 'balanced' or a dict by class.")
+            if not isinstance(self.class_weight, str) or self.class_weight.startswith("{"):
+                raise ValueError(
+                    "class_weight must be None, 'balanced' or a dict by class, with text labels "
+                    "in quotes: {'yes': 5}."
+                )
             check_choice("class_weight", self.class_weight, [None, "balanced"])
             fair = totals.sum() / np.count_nonzero(totals)
             factors = np.divide(fair, totals, out=np.ones(len(totals)), where=totals > 0)

@@ -53,11 +53,13 @@ class Learner(BaseEstimator):
         schema = self.schema_
         lines = [" ".join(repr(self).split())]
         if schema.target is not None:
-            classes = f"{schema.n_classes} classes: {listing(schema.classes.tolist())}"
+            noun = "class" if schema.n_classes == 1 else "classes"
+            classes = f"{schema.n_classes} {noun}: {listing(schema.classes.tolist())}"
             kind = classes if schema.n_classes else "numeric"
             lines.append(f"Target: {', '.join(schema.target_names)} ({kind})")
         lines.append(f"Columns: {schema.n_columns} ({listing(schema.names)})")
-        if unused := [name for name in schema.inputs if name not in set(schema.names)]:
+        used = set(schema.names)
+        if unused := [name for name in schema.inputs if name not in used]:
             lines.append(f"Left out: {listing(unused)}")
         return "\n".join([*lines, *self._describe()])
 

@@ -1,5 +1,6 @@
 """Applying a fitted model to any input, block by block, with the output in the caller's form."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -36,7 +37,7 @@ class Predictor(Learner):
             return result(table)
         from dclassify.data.lazy import map_rows
 
-        return map_rows(table, result, as_frame=True)
+        return map_rows(table, _frozen(self, result), as_frame=True)
 
     def _prepare(self, members: list[Any], block: Block) -> None:
         """`members`, all of this kind, are about to predict `block`. Cache what they can share."""
@@ -84,10 +85,15 @@ def apply(model: Learner, X: Any, function: Callable[[Block], Any]) -> Any:
     if is_lazy(table):
         from dclassify.data.lazy import map_rows
 
-        return map_rows(table, partial(over_blocks, model.schema_, function))
+        return map_rows(table, partial(over_blocks, model.schema_, _frozen(model, function)))
     if not len(table):
         raise ValueError("The table has no rows.")
     return over_blocks(model.schema_, function, table)
+
+
+def _frozen(model: Learner, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function` bound to the model as it is now, which may be refitted before Dask calls it."""
+    return copy.deepcopy(function, {id(model): copy.copy(model)})
 
 
 def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> Any:

@@ -76,7 +76,7 @@ def command(
             problem.frame,
             problem.target,
             cv=plan,
-            scoring=list(scoring) or None,
+            scoring=[name.strip() for names in scoring for name in names.split(",")] or None,
             sample_weight=problem.weight,
         )
     _show(results, as_json)

@@ -26,6 +26,7 @@ from dclassify.cli.shared import (
     type=click.Choice(["children", "node", "undecided"]),
     help="What trees do with a row that matches no branch.",
 )
+@click.option("--members", is_flag=True, help="Add the columns of an integration's members.")
 @reading_options
 @cluster_options
 def command(
@@ -34,6 +35,7 @@ def command(
     out: str | None,
     keep: Sequence[str],
     unmatched: str | None,
+    members: bool,
     reader: Reader,
     cluster: Cluster,
 ) -> None:
@@ -54,9 +56,14 @@ def command(
         raise click.UsageError(f"{model_path} is a {type(model).__name__}, which does not predict.")
     if unmatched:
         _set_unmatched(model, unmatched)
+    if members and not hasattr(model, "members_"):
+        raise click.UsageError(f"--members is for integrations, and {model_path} is not one.")
+    options = {"members": True} if members else {}
     with cluster.connect():
         frame = reader.read(data, model.schema_)
-        result = model.predict_table(frame, keep=find_columns(keep, list(frame.columns), "--keep"))
+        result = model.predict_table(
+            frame, keep=find_columns(keep, list(frame.columns), "--keep"), **options
+        )
         if out:
             write_table(result, out)
             note(f"Wrote {frame.divisions[-1] + 1:,} rows to {out}.")
@@ -66,8 +73,10 @@ def command(
 
 def _set_unmatched(model: Any, mode: str) -> None:
     trees = [part for part in _parts(model) if "unmatched" in part.get_params(deep=False)]
+    if mode != "undecided":  # rules have the parameter too, but no nodes
+        trees = [part for part in trees if "max_depth" in part.get_params(deep=False)]
     if not trees:
-        raise click.UsageError("--unmatched is for trees, and this model has none.")
+        raise click.UsageError(f"--unmatched {mode} is for trees, and this model has none.")
     for tree in trees:
         tree.set_params(unmatched=mode)
 

@@ -60,7 +60,9 @@ def command(
     with cluster.connect():
         started = time.perf_counter()
         problem = targets.pose(reader.read(data, model.schema_ if earlier else None), tasks)
-        if not earlier:
+        if earlier:
+            _recall_weights(problem, model.schema_)
+        else:
             model = choice.build(problem.task)
         model.fit(problem.frame, problem.target, sample_weight=problem.weight)
         if earlier:
@@ -86,6 +88,20 @@ def _reopened(model: Any, choice: ModelChoice) -> Any:
 
 
 def _as_before(targets: Targets, model: Any) -> Targets:
-    names = model.schema_.target_names
-    task = "classification" if model.schema_.n_classes else "regression"
-    return replace(targets, target=targets.target or names, task=task)
+    schema = model.schema_
+    if targets.task not in (None, schema.task):
+        raise click.UsageError(f"--continue keeps the task, {schema.task}. Leave out --task.")
+    return replace(targets, target=targets.target or schema.target_names, task=schema.task)
+
+
+def _recall_weights(problem: Any, schema: Any) -> None:
+    """A model does not store which column weighted its rows, so a forgotten flag would not show."""
+    from dclassify.data.schema import listing
+
+    known = {*schema.inputs, *schema.target_names}
+    spare = [name for name in problem.frame._meta.select_dtypes("number") if name not in known]
+    if spare and not problem.weight:
+        note(
+            "The new members weigh all rows alike. If the earlier ones were weighted by a column "
+            f"({listing(spare)}), give --weight again."
+        )

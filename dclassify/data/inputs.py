@@ -30,8 +30,10 @@ def as_table(data: Any, schema: Schema | None = None) -> Any:
         raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
     if hasattr(data, "to_pandas"):  # PyArrow, Polars
         data = data.to_pandas()
-    if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
-        data = pd.DataFrame(data)  # columns by name, or NumPy records
+    if isinstance(data, Mapping) and data and all(map(pd.api.types.is_scalar, data.values())):
+        data = [data]  # one row
+    if _has_named_fields(data):
+        data = pd.DataFrame(data)
     if not is_lazy(data) and not isinstance(data, pd.DataFrame):
         data = as_array(data)
     if data.ndim != 2:
@@ -47,6 +49,13 @@ def as_table(data: Any, schema: Schema | None = None) -> Any:
         if repeated:
             raise ValueError(f"The table has several columns named {repeated[0]!r}. Rename them.")
     return data
+
+
+def _has_named_fields(data: Any) -> bool:
+    """Whether it is a dict of columns, a list of rows as dicts, or NumPy records."""
+    if isinstance(data, list | tuple) and data:
+        return all(isinstance(row, Mapping) for row in data)
+    return isinstance(data, Mapping) or bool(getattr(getattr(data, "dtype", None), "names", None))
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -13,6 +13,8 @@ from dclassify.data.schema import MAX_CLASSES, Target, listing
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import warn
 
+_LIKE_GAPS = {"", "?", "na", "n/a", "<na>", "nan", "null"}
+
 
 def distinct_labels(target: pd.DataFrame) -> np.ndarray:
     if target.shape[1] != 1:
@@ -67,7 +69,7 @@ def find_classes(found: Iterable[np.ndarray], name: str) -> np.ndarray:
 
 
 def check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
-    """Refuse an identifier, and warn of labels that look alike. `n_rows` have a label."""
+    """Refuse an identifier, and warn of labels that look alike or missing. `n_rows` have one."""
     if n_rows >= cells.FEW_ROWS and len(classes) > 0.9 * n_rows:
         raise ValueError(
             f"Target {name!r} has {len(classes):,} classes in {n_rows:,} rows. It looks like an "
@@ -77,6 +79,11 @@ def check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
     for label in classes.tolist():
         spelling = unicodedata.normalize("NFKC", cells.spell(label))
         alike["".join(spelling.split()).casefold()].append(label)
+    if gaps := [label for key, labels in alike.items() if key in _LIKE_GAPS for label in labels]:
+        warn(
+            f"The label {gaps[0]!r} of {name!r} counts as a class. If it stands for no label, "
+            f"make it missing (in a file, with --missing {gaps[0]!r})."
+        )
     if groups := [labels for labels in alike.values() if labels[1:]]:
         others = f" So do {len(groups) - 1:,} more sets of labels." if groups[1:] else ""
         warn(

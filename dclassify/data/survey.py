@@ -223,6 +223,11 @@ def _target(parts: list[PartSurvey], task: Task | None, known: Schema | None) ->
         labels.check_classes(classes, names[0], n_labelled)
         return Target(names, classes)
     unseen = classes[labels.class_codes(classes, known.classes) < 0]
+    if unseen.size == classes.size:
+        warn(
+            f"No label of {names[0]!r} ({listing(classes.tolist(), 3)}) is one of the model's "
+            f"classes ({listing(known.classes.tolist(), 3)}). Spell them as in training."
+        )
     if unseen.size and unseen.dtype.kind != known.classes.dtype.kind:
         unseen = unseen.astype(object)
     return Target(names, np.concatenate([known.classes, unseen]) if unseen.size else known.classes)

@@ -97,6 +97,8 @@ class PairwiseClassifier(KernelLearner, Classifier):
 
     def _predict(self, block: Block) -> Prediction:
         if self.probability:
+            if self.machines_.lacks_sigmoids:
+                raise ValueError("The model was fitted without probability=True. Fit it again.")
             return Prediction.from_scores(self._from_values(self.machines_.probabilities, block))
         return Prediction.from_scores(self._from_values(self._scores, block), "decision")
 
@@ -118,6 +120,7 @@ class PairwiseClassifier(KernelLearner, Classifier):
 
     def _from_values(self, finish: Callable[[Floats], np.ndarray], block: Block) -> np.ndarray:
         """`finish` of the pairs' decision values."""
+        self._check_parameters()  # those of prediction may be set after fitting
         runs = slices(len(block), max(1, _VALUES_AT_ONCE // len(self.classes_) ** 2))
         matrices = (self.encoder_.transform(block.values[run]) for run in runs)
         return np.concatenate([finish(self.machines_.decision_values(X)) for X in matrices])

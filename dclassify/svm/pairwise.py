@@ -16,6 +16,8 @@ from dclassify.store import storable
 from dclassify.svm.kernel import Kernel
 from dclassify.svm.probability import couple
 
+_UNFITTED_SIGMOID = (1.0, 0.0)
+
 Pair = tuple[int, int]
 
 
@@ -66,7 +68,7 @@ class OneVsOne:
         width = max((machine.vectors.shape[1] for machine in fitted.values()), default=0)
         vectors = np.empty((len(ids), width), np.float32)
         biases = np.array([float(present[a]) - float(present[b]) for a, b in pairs])
-        sigmoids = np.tile([1.0, 0.0], (len(pairs), 1))
+        sigmoids = np.tile(_UNFITTED_SIGMOID, (len(pairs), 1))
         entries = [np.empty((3, 0))]
         for at, machine in fitted.items():
             places = np.searchsorted(ids, machine.ids)
@@ -115,6 +117,11 @@ class OneVsOne:
         behind = np.flatnonzero(scores.argmax(axis=1) != chosen)
         scores[behind, chosen[behind]] = scores[behind].max(axis=1) + 1e-3
         return scores
+
+    @property
+    def lacks_sigmoids(self) -> bool:
+        """Whether there are pairs, and none of them has a fitted sigmoid."""
+        return bool(self.present.sum() > 1 and (self.sigmoids == _UNFITTED_SIGMOID).all())
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """Rows x classes, from the pairs' sigmoids."""

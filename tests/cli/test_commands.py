@@ -188,6 +188,9 @@ def test_a_warning_is_one_line_on_standard_error(run):
         ("train people.csv --out m.dcm", "Give --target: one of the columns 'age'"),
         (f"{TRAIN} --set max_dept=2", "Did you mean 'max_depth'?"),
         (f"{TRAIN} --model bagging --base tree --set max_depth=2", "'estimator__max_depth'?"),
+        (f"{TRAIN} --model svm --set c=10", "Did you mean 'C'?"),
+        (TRAIN + " --set class_weight={yes:5}", "labels in quotes"),
+        (TRAIN + " --set class_weight={[1]:5}", "a dict by class"),
         (f"{TRAIN} --set max_depth", "NAME=VALUE"),
         (f"{TRAIN} --set max_depth=deep", "max_depth"),
         (f"{TRAIN} --base tree", "--base is for ensembles"),
@@ -214,3 +217,38 @@ def test_a_scoring_file_without_a_column_is_refused(run, refusal, people):
 )
 def test_settings_take_their_natural_type(text, value):
     assert parse_setting(f"name={text}") == ("name", value)
+
+
+@pytest.mark.parametrize("data", ["months", "'months/*.csv'"])
+def test_a_file_of_a_folder_or_glob_is_not_overwritten(run, refusal, people, data):
+    Path("months").mkdir()
+    people.to_csv("months/may.csv", index=False)
+    for _ in range(2):  # a model that lies beside the tables is no input
+        run(f"train {data} --target label --model tree --out months/m.dcm")
+    assert "replace an input" in refusal(f"predict months/m.dcm {data} --out months/may.csv")
+
+
+def test_continued_training_drops_no_choice_silently(run, refusal):
+    run("train people.csv --target label --weight age --set n_estimators=1 --out m.dcm")
+    line = "train people.csv --continue m.dcm --set n_estimators=2 --out n.dcm"
+    assert "('age'), give --weight again" in run(line).stderr
+    assert "--weight" not in run(f"{line} --weight age").stderr
+    assert "keeps the task" in refusal(f"{line} --task regression")
+
+
+def test_targets_and_measures_can_be_listed_with_commas(run):
+    line = "cv people.csv --target age,income --model tree --folds 2 --scoring rmse,mae --json"
+    assert {"rmse", "mae"} <= set(json.loads(run(line).stdout)["mean"])
+
+
+def test_a_label_that_looks_missing_is_pointed_out(run, people):
+    people.assign(label=["NA"] * 20 + ["yes"] * 100).to_csv("people.csv", index=False)
+    assert "--missing 'NA'" in run(TRAIN).stderr
+    assert "(1 class: 'yes')" in run(f"{TRAIN} --missing NA").stdout
+
+
+def test_rules_can_stay_undecided_but_have_no_nodes(run, refusal):
+    run(TRAIN.replace("tree", "rules"))
+    Path("new.csv").write_text("age,income,zip\n,,99999\n")
+    assert table(run("predict m.dcm new.csv --unmatched undecided"))["predicted"].isna().all()
+    assert "is for trees" in refusal("predict m.dcm new.csv --unmatched node")

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -196,3 +197,24 @@ def test_other_tables_with_named_columns_are_taken(convert):
     with Table(convert(TWO_ROWS.assign(label=["a", "b"])), "label", task="classification") as table:
         assert table.schema.names[-1] == "x"
         assert table.schema.classes.tolist() == ["a", "b"]
+
+
+def test_rows_may_be_dicts():
+    rows = [{"size": 1, "hue": "red"}, {"hue": "blue", "size": 5}]
+    model = dc.DecisionTreeClassifier().fit(rows, ["a", "b"])
+    assert model.predict(rows).tolist() == ["a", "b"]
+    assert model.predict({"hue": "blue", "size": 6}).tolist() == ["b"]
+
+
+def test_scoring_on_labels_in_another_spelling_warns():
+    model = dc.DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    with pytest.warns(UserWarning, match=r"No label .*\(0, 1\).*'no', 'yes'"):
+        assert model.score([[0], [1]], [0, 1]) == 0
+
+
+def test_a_lazy_prediction_is_that_of_the_model_when_it_was_asked():
+    lazy = dd.from_pandas(TWO_ROWS, npartitions=1)
+    model = dc.KNeighborsClassifier(1).fit(TWO_ROWS, ["a", "b"])
+    labels, table = model.predict(lazy), model.predict_table(lazy)
+    model.fit(TWO_ROWS, ["b", "a"])
+    assert labels.compute().tolist() == table["predicted"].compute().tolist() == ["a", "b"]

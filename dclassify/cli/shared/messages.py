@@ -22,8 +22,8 @@ def suggestion(wish: str, names: Iterable[str]) -> str:
     `data.schema.suggestion` would import pandas, which a mistyped command should not wait for.
     """
     names = list(names)
-    nested = [name for name in names if name.endswith(f"__{wish}")]
-    for close in nested or get_close_matches(wish.lower(), names, n=1):
+    alike = [name for name in names if f"__{name}".lower().endswith(f"__{wish}".lower())]
+    for close in alike or get_close_matches(wish.lower(), names, n=1):
         return f"Did you mean {close!r}?"
     return f"Choose from {', '.join(names)}."
 

@@ -84,7 +84,7 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         return name, WORDS[text.lower()]
     try:
         return name, ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return name, text
 
 

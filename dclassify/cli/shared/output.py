@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
+from glob import has_magic
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +59,20 @@ def check_writable(path: str, *inputs: str) -> None:
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise click.UsageError(f"{path} is a folder. Give the name of a file.")
-    if any(target == Path(source).expanduser().resolve() for source in inputs):
+    if any(_is_read(target, source) for source in inputs):
         raise click.UsageError(f"Writing {path} would replace an input. Give another name.")
     if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise click.UsageError(f"Cannot write {path}: its folder is missing or read-only.")
+
+
+def _is_read(target: Path, source: str) -> bool:
+    """Whether `source` names this local file, or is a folder or glob that takes it in."""
+    path = Path(source).expanduser()
+    if "://" in source or not (target.exists() and (path.is_dir() or has_magic(source))):
+        return target == path.resolve()
+    from dclassify.data.readers.sources import find_sources
+
+    return any(target == Path(file.path).resolve() for file in find_sources(source, None, None)[0])
 
 
 def _check_report(ctx: click.Context, parameter: click.Parameter, path: str | None) -> str | None:

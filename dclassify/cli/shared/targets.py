@@ -39,13 +39,13 @@ class Targets:
 
     def find(self, frame: Any) -> tuple[str | list[str], str | None]:
         """The frame's own names for the target, or targets, and the weight."""
-        from dclassify.data.readers.names import find_column
+        from dclassify.data.readers.names import find_column, find_columns
         from dclassify.data.schema import listing
 
         columns = list(frame.columns)
         if not self.target:
             raise click.UsageError(f"Give --target: one of the columns {listing(columns)}.")
-        names = list(dict.fromkeys(find_column(wish, columns, "--target") for wish in self.target))
+        names = find_columns(self.target, columns, "--target")
         weight = self.weight and find_column(self.weight, columns, "--weight")
         if weight in names:
             raise click.UsageError(f"{weight!r} cannot be both --target and --weight.")
