@@ -10,7 +10,7 @@ FEATURES = ["size", "noise", "colour", "day"]
 MODELS = [
     dc.DecisionTreeClassifier(criterion="entropy", class_weight="balanced"),
     dc.DecisionTreeClassifier(min_samples_leaf=0.02, min_impurity_decrease=0.002),
-    dc.DecisionTreeRegressor(min_samples_leaf=10),
+    dc.DecisionTreeRegressor(min_weight_fraction_leaf=0.08),
     dc.DecisionTreeRegressor(distance="manhattan", min_samples_leaf=10),
 ]
 

@@ -122,7 +122,8 @@ class Search:
         """The column, sides and gain of the best split of any of these runs of bins."""
         pairs = SLOW_PAIRS_PER_LEVEL if self.distance.is_slow else PAIRS_PER_LEVEL
         length = max(SHORTEST_LIST, pairs // self.n_rows)
-        least = float(as_rows(self.settings.min_samples_leaf, self.n_rows))
+        least_rows = as_rows(self.settings.min_samples_leaf, self.n_rows)
+        least = (float(least_rows), float(self.settings.min_weight_fraction_leaf * self.weight))
         listed = shortlist(measured.sums, columns, is_open, self.is_category, least, length)
         if not len(listed.runs):
             return 0, np.empty(0, np.uint8), -np.inf

@@ -31,7 +31,7 @@ def shortlist(
     columns: Integers,
     is_open: Mask,
     is_category: Mask,
-    least_rows: float,
+    least: tuple[float, float],
     length: int,
 ) -> Shortlist:
     """Run i is the bins of `columns[i]` that `is_open[i]` marks and that have rows."""
@@ -43,7 +43,7 @@ def shortlist(
     for run in (is_category[columns] & ~is_grouped).nonzero()[0]:
         levels = orders[run, : sizes[run]]
         levels[:] = levels[_along_first_component(sums[columns[run], levels])]
-    runs, keys, scores = _score_splits(sums, columns, orders, sizes, is_grouped, least_rows)
+    runs, keys, scores = _score_splits(sums, columns, orders, sizes, is_grouped, least)
     if len(runs) > length:
         ranked = np.argsort(-scores, kind="stable")
         leaders = np.sort(np.unique(runs[ranked], return_index=True)[1])[: length // 2]
@@ -77,9 +77,9 @@ def _score_splits(
     orders: Integers,
     sizes: Integers,
     is_grouped: Mask,
-    least_rows: float,
+    least: tuple[float, float],
 ) -> tuple[Integers, Integers, Floats]:
-    """The run, key and score of each split that leaves enough rows on both sides."""
+    """The run, key and score of each split whose sides have the `least` rows and weight."""
     room, n_channels = len(columns) * MISSING, sums.shape[2]
     runs, keys, scores = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     total, apart = np.empty(n_channels), np.empty(n_channels)
@@ -97,7 +97,9 @@ def _score_splits(
                         apart += cells[order[place]]
             else:
                 apart += cells[order[size - key]]
-            if min(apart[ROWS], total[ROWS] - apart[ROWS]) < least_rows - 1e-9:
+            rows = min(apart[ROWS], total[ROWS] - apart[ROWS])
+            weight = min(apart[WEIGHT], total[WEIGHT] - apart[WEIGHT])
+            if rows < least[0] - 1e-9 or weight < least[1] * (1 - 1e-9):
                 continue
             score = 0.0
             for guide in range((n_channels + TARGETS) // 2, n_channels):

@@ -138,6 +138,7 @@ class Bench:
             min_samples_leaf=as_rows(recipe.settings.min_samples_leaf, self.totals.n_rows),
             min_samples_split=as_rows(recipe.settings.min_samples_split, self.totals.n_rows),
             min_impurity_decrease=recipe.settings.min_impurity_decrease / share,
+            min_weight_fraction_leaf=min(recipe.settings.min_weight_fraction_leaf / share, 1.0),
         )
         return replace(recipe, settings=settings, ccp_alpha=recipe.ccp_alpha / share)
 

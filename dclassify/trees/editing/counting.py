@@ -47,7 +47,7 @@ class _Arrivals:
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __call__(self, block: Block) -> Floats:
-        key, fractions = block.recall("arrivals") or (None, None)
+        key, fractions = block.recall("arrivals") or (None, np.empty(0))
         if key != self.key:
             fractions = np.zeros(len(block))
             for seen in visits(self.trunk, block.values, np.arange(len(block))):
