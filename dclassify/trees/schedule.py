@@ -15,6 +15,7 @@ SUBTREES_PER_SLOT = 4  # so that uneven subtrees even out
 NODE_CELLS = 2**17  # counting this many takes about as long as steering a node by passes
 COPY_BYTES = 2**26  # of one thread's gathered rows, unless passes would be far slower
 FEW_LEAVES = 256
+FEW_ROWS = 2**17  # a shallow tree of fewer is grown sooner than threads can share it
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Schedule:
         widest = min(
             float(plan.max_branches) ** min(plan.max_depth - 1, 64), max_leaves or math.inf
         )
+        is_quick = n_rows < FEW_ROWS and widest <= FEW_LEAVES and cells < 16 * LARGE_TABLE
+        if is_quick and max_leaves is None:
+            is_large &= room.remote
         level_bytes = widest * grower.histogram_nbytes
         if room.partitioned or (room.remote and is_large):
             stays_put = level_bytes <= room.memory / room.siblings
