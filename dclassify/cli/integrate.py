@@ -68,6 +68,8 @@ def command(
     kind = dc.IntegrationClassifier if members[0].schema_.n_classes else dc.IntegrationRegressor
     model = kind([], cv="prefit", method=method or ("manual" if given else "lp"), weights=given)
     ModelChoice(settings=settings, seed=seed).adjust(model)
+    if model.cv != "prefit" or model.estimators != []:
+        raise click.UsageError("The saved models are used as they are. Leave cv and estimators.")
     model.set_params(estimators=list(zip(_names(paths, model), members, strict=True)))
     model._check_parameters()
     schema: Any = model._members_schema()

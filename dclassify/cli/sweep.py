@@ -75,7 +75,10 @@ def _show(sweep: Any, as_json: bool) -> None:
         best = {"best_score": sweep.best_score_, "best_params": sweep.best_params_}
         print_json({"measure": sweep.measure_, **best, "results": results, "integration": members})
         return
-    shown = results.filter(["rank", "score", "std", "row_share", "fit_seconds", "candidate"])
+    others = list(sweep._scoring().measures)[1:] if sweep.scoring else []
+    shown = results.filter(
+        ["rank", "score", "std", *others, "row_share", "fit_seconds", "candidate"]
+    )
     print_table(shown[results["error"].isna()].rename(columns={"score": sweep.measure_}))
     for failure in results.dropna(subset="error").itertuples():
         click.echo(f"failed: {failure.candidate}: {failure.error}")

@@ -1,8 +1,9 @@
 """What a `scoring` argument means: our measures by name, and the user's functions."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,13 @@ import numpy as np
 
 from dclassify.data.block import Block
 from dclassify.data.labels import decode_labels
+from dclassify.data.schema import Schema
 from dclassify.data.table import Rows
 from dclassify.engine import Job, gather
 from dclassify.evaluation import assess, default_measures, find_measure, measure
+
+_LOWER_IS_BETTER = re.compile(r"error|loss|cost|deviance|(^|_)(r?msl?e|map?e)($|_)", re.IGNORECASE)
+_WANTS_SCORES = ("y_score", "y_prob", "y_proba")
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Scoring:
     @classmethod
     def of(cls, scoring: Any, classification: bool) -> "Scoring":
         measures = _by_name(default_measures(classification) if scoring is None else scoring)
-        directions = [_higher_is_better(each, classification) for each in measures.values()]
+        directions = [_higher_is_better(*pair, classification) for pair in measures.items()]
         return cls(measures, directions[0])
 
     @property
@@ -35,6 +40,21 @@ class Scoring:
     @property
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
+
+    def oriented(self, schema: Schema) -> "Scoring":
+        """With the direction that a function of rows shows itself, on right and wrong answers."""
+        function = self.measures[self.main]
+        if isinstance(function, str) or _n_arguments(function) == 1:
+            return self
+        numbers = np.add.outer(np.arange(1.0, 5), np.arange(len(schema.target_names))).squeeze()
+        actual = np.tile(schema.classes, 2) if schema.n_classes else numbers
+        try:
+            right, wrong = (
+                float(function(actual, p)) for p in (actual, np.roll(actual, 1, axis=0))
+            )
+        except Exception:  # it may hold for real rows only, and then its name decides
+            return self
+        return replace(self, higher_is_better=right > wrong) if abs(right - wrong) > 0 else self
 
     def score(self, model: Any, rows: Rows) -> Job[dict[str, float]]:
         names = [each for each in self.measures.values() if isinstance(each, str)]
@@ -70,7 +90,7 @@ def _name_of(function: Any) -> str:
     return getattr(getattr(function, "func", function), "__name__", "measure").strip("<>")
 
 
-def _higher_is_better(each: Any, classification: bool) -> bool:
+def _higher_is_better(column: str, each: Any, classification: bool) -> bool:
     if isinstance(each, str):
         return find_measure(each, classification).higher_is_better
     if not callable(each) or _n_arguments(each) not in (1, 2):
@@ -78,7 +98,13 @@ def _higher_is_better(each: Any, classification: bool) -> bool:
             "A measure is a name, a function of (actual, predicted), or a function of an "
             f"Evaluation, and {each!r} is none of these."
         )
-    return not _name_of(each).endswith(("error", "loss", "cost"))
+    takes_scores = any(name in _WANTS_SCORES for name in inspect.signature(each).parameters)
+    if takes_scores or (_name_of(each) == "log_loss" and _n_arguments(each) != 1):
+        raise ValueError(
+            f"{_name_of(each)} needs scores, and a function gets predicted labels. Give the "
+            "measure by name, such as 'roc_auc' or 'log_loss', or as a function of an Evaluation."
+        )
+    return not _LOWER_IS_BETTER.search(f"{column}_{_name_of(each)}")
 
 
 def _n_arguments(function: Callable[..., float]) -> int:

@@ -92,6 +92,7 @@ def test_a_dask_array_gives_a_dask_array_of_values(messy, cluster):
         (cross_validate, {"cv": 1}, "at least 2"),
         (cross_validate, {"scoring": "acuracy"}, "Did you mean 'accuracy'"),
         (cross_validate, {"scoring": []}, "scoring is empty"),
+        (cross_validate, {"scoring": metrics.roc_auc_score}, "needs scores"),
         (cross_validate, {"groups": "shop"}, "no column 'shop'"),
         (cross_val_predict, {"method": "decision_function"}, "has no decision_function"),
         (cross_val_predict, {"cv": dc.Folds(repeats=2)}, "repeats must be 1"),

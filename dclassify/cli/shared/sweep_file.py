@@ -18,12 +18,14 @@ MAX_BYTES = 2**20
 
 TEXT, TEXTS, WHOLE, NUMBER = "text", "text or a list of texts", "a whole number", "a number"
 FLAG, TABLE, TABLES = "true or false", "a table", "one or more [[candidates]] tables"
+TIME = "a column's name, or true for the order of the rows"
 _TYPES: dict[str, tuple[type, ...]] = {
     TEXT: (str,),
     TEXTS: (str,),
     WHOLE: (int,),
     NUMBER: (int, float),
     FLAG: (bool,),
+    TIME: (str, bool),
     TABLE: (dict,),
     TABLES: (),
 }
@@ -47,7 +49,7 @@ _KEYS = _SEARCH_KEYS | {
     "folds": TABLE,
     "candidates": TABLES,
 }
-_FOLD_KEYS = {"n_folds": WHOLE, "repeats": WHOLE, "stratified": FLAG, "groups": TEXT, "time": TEXT}
+_FOLD_KEYS = {"n_folds": WHOLE, "repeats": WHOLE, "stratified": FLAG, "groups": TEXT, "time": TIME}
 _READ_KEYS = {
     **dict.fromkeys(["sep", "decimal", "date_order", "encoding", "sheet"], TEXT),
     **dict.fromkeys(["missing", "categorical", "numeric", "ignore"], TEXTS),
@@ -94,7 +96,7 @@ class SweepFile:
         return Reader(**self.entries["read"] | given)
 
     def targets(self) -> Targets:
-        return Targets(*map(self.entries.get, ("target", "weight", "task")))
+        return Targets(self.entries["target"], self.entries.get("weight"), self.entries.get("task"))
 
     def tasks(self) -> list[str]:
         """Those that every candidate can do."""
@@ -109,7 +111,8 @@ class SweepFile:
         with _blaming(self.path):
             folds = dict(self.entries["folds"])
             for key in folds.keys() & {"groups", "time"}:
-                folds[key] = find_column(folds[key], columns, f"[folds] {key}")
+                if isinstance(folds[key], str):
+                    folds[key] = find_column(folds[key], columns, f"[folds] {key}")
             pairs = [self._pair(place, task) for place in range(len(self._choices()))]
             options = {key: self.entries[key] for key in _SEARCH_KEYS if key in self.entries}
             sweep = Sweep(pairs, cv=Folds(**folds), random_state=self._seed, **options)

@@ -67,8 +67,12 @@ class IntegrationClassifier(Integration, Classifier):
             self.nu_ = yield from weighing.search_nu(held_out, found, self.schema_.n_classes)
         else:
             self.nu_ = float(self.nu)
-        losses = [Loss.soft_margin(self.nu_)]
-        (solution,) = yield from solve(weighing.Misses(held_out), losses, self.tol)
+        misses = weighing.Misses(held_out)
+        (solution,) = yield from solve(misses, [Loss.soft_margin(self.nu_)], self.tol)
+        share_of_best = solution.weights[found.errors.argmin()]
+        if self.nu == "auto" and 0.5 - voting.TIE / 2 <= share_of_best < 1:
+            self.nu_ = 1.0  # the best member wins every such vote, so the others only seem to count
+            (solution,) = yield from solve(misses, [Loss.soft_margin(1.0)], self.tol)
         return solution._replace(objective=-solution.objective)
 
     def _predict(self, block: Block) -> Prediction:

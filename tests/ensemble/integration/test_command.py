@@ -31,6 +31,12 @@ def test_saved_models_become_one(messy):
     assert accuracy == pytest.approx(1 - shown["members"][0]["error"])
 
 
+def test_predict_can_show_the_members():
+    integrate("nu.dcm a__b.dcm --out both.dcm")
+    result = CliRunner().invoke(main, ["predict", "both.dcm", "new.csv", "--members"])
+    assert result.stdout.splitlines()[0].endswith('"predicted_a_b","weight_a_b"')
+
+
 def test_weights_may_be_given():
     result = integrate("amount.dcm amount.dcm --out both.dcm --weights 1,3")
     assert "amount_2  0.7500" in result.stdout
@@ -45,6 +51,7 @@ def test_weights_may_be_given():
         ("nu.dcm a__b.dcm --out nu.dcm", "would replace an input"),
         ("nu.dcm a__b.dcm --out o.dcm --weights half", "takes numbers"),
         ("nu.dcm a__b.dcm --out o.dcm --set over_weight=2", "no parameter 'over_weight'"),
+        ("nu.dcm a__b.dcm --out o.dcm --set cv=3", "used as they are"),
         ("nu.dcm a__b.dcm --out o.dcm --target targt", "Did you mean 'target'"),
     ],
 )
