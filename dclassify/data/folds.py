@@ -92,15 +92,15 @@ class Folds:
         if self.time is not None and self.repeats > 1:
             raise ValueError("Time-ordered folds are the same every time, so repeats must be 1.")
 
-    def sides(self) -> dict[str, Any]:
+    def _sides(self) -> dict[str, Any]:
         """What `Table(sides=...)` must hold for these folds."""
         if self.groups is not None:
             return {GROUPS: self.groups}
         return {} if self.time is None or self.time is True else {TIME: self.time}
 
-    def check_time(self, table: Any) -> None:
+    def _check_time(self, table: Any) -> None:
         """Refuse times that are text: a table holds text as hashes, whose order means nothing."""
-        time = self.sides().get(TIME)
+        time = self._sides().get(TIME)
         if isinstance(time, str):
             require_columns([time], getattr(table, "columns", ()))
             time = table[time]
@@ -110,7 +110,7 @@ class Folds:
                 "Convert it with pandas.to_datetime."
             )
 
-    def plan(self, rows: Rows, seed: int = 0, breaks: Sequence[int] = ()) -> Job[list[Fold]]:
+    def _plan(self, rows: Rows, seed: int = 0, breaks: Sequence[int] = ()) -> Job[list[Fold]]:
         """The folds of `rows`, repeat by repeat. For `breaks`, see `assignments.deal`."""
         if self.time is not None:
             return (yield from self._plan_in_time(rows))
@@ -133,15 +133,15 @@ class Folds:
         """
         folds = self if groups is None else replace(self, groups=groups)
         table = as_table(X)
-        folds.check_time(table)
+        folds._check_time(table)
         labels = np.asarray(table[y] if isinstance(y, str) else y)
         fractional = labels.dtype.kind == "f" and (labels % 1 > 0).any()
         task: Task = "regression" if fractional else "classification"
-        sides = {**folds.sides(), "position": np.arange(len(labels))}
+        sides = {**folds._sides(), "position": np.arange(len(labels))}
         with Table(table, y, task=task, sides=sides) as opened:
             pairs = [
                 (opened.run(_positions(fold.train)), opened.run(_positions(fold.test)))
-                for fold in opened.run(folds.plan(opened.rows))
+                for fold in opened.run(folds._plan(opened.rows))
             ]
         return iter(pairs)
 
@@ -177,12 +177,6 @@ def as_folds(cv: Any) -> Folds:
     if not isinstance(cv, Integral):
         raise ValueError(f"cv must be a number of folds or a dclassify.Folds, not {cv!r}.")
     return Folds(int(cv))
-
-
-def tested_rows(folds: Sequence[Fold], parent: Weighting) -> FoldSide:
-    """The rows of `parent` that one repeat's folds test: all but the first span of time."""
-    numbers = range(folds[0].test.numbers.start, folds[-1].test.numbers.stop)
-    return FoldSide(parent, folds[0].test.assignment, numbers)
 
 
 def _require_whole(name: str, value: Any, least: int) -> None:

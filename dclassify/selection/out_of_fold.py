@@ -57,7 +57,7 @@ def cross_val_predict(
     sides = sides_for(learner, folds, data, target)
     with Table(data, target, sample_weight, task=learner._task, sides=sides) as table:
         starts = table.layout.part_starts[:-1].tolist()
-        plan = table.run(folds.plan(table.rows, random_state, breaks=starts))
+        plan = table.run(folds._plan(table.rows, random_state, breaks=starts))
         models = table.run(each_fold(partial(fit_fold, learner, table.rows), plan))
     predictor = _OutOfFold(plan, models, method)
     if is_lazy(data):

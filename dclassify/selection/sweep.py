@@ -101,6 +101,12 @@ class Sweep(Contest):
     def to_excel(self, path: Any) -> None:
         self.report().to_excel(path)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """A notebook shows a fitted sweep as its leaderboard."""
+        if not hasattr(self, "results_"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self.report()._repr_html_()}
+
     @property
     def _task(self) -> Task | None:  # type: ignore[override]
         return self._entrants()[0]._task
@@ -132,7 +138,7 @@ class Sweep(Contest):
         return expand(as_spaces(self.candidates), self._n_draws(), seed)
 
     def _sides(self) -> dict[str, Any]:
-        sides = as_folds(self.cv).sides()
+        sides = as_folds(self.cv)._sides()
         for candidate in self._candidates(0):
             with suppress(ValueError):  # a bad parameter fails its own candidate, later
                 sides = candidate.learner._sides() | sides
@@ -141,7 +147,7 @@ class Sweep(Contest):
     def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
         self._candidates(0)  # too many are refused before the table is read
         data = as_table(data)
-        as_folds(self.cv).check_time(data)
+        as_folds(self.cv)._check_time(data)
         return super()._open_table(data, target, sample_weight)
 
     def _learn(self, rows: Rows) -> Job[None]:
@@ -149,9 +155,10 @@ class Sweep(Contest):
             raise ValueError("Integration takes one target column. Leave out integrate.")
         checkpoint = yield from self._open_checkpoint(rows)
         seed = checkpoint.seed
-        folds = yield from as_folds(self.cv).plan(rows, seed)
+        folds = yield from as_folds(self.cv)._plan(rows, seed)
         kept = search.rows_to_keep(rows, folds, seed) if self.integrate else None
-        bench = Bench(rows, folds, self._scoring(), kept, checkpoint, derive_seed(seed, "halving"))
+        scoring = self._scoring().oriented(rows.schema)
+        bench = Bench(rows, folds, scoring, kept, checkpoint, derive_seed(seed, "halving"))
         finalists = self._candidates(seed)
         records: list[Record] = []
         if self.search == "halving":

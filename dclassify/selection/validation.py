@@ -52,7 +52,7 @@ def cross_validate(
     data = as_table(data)
     sides = sides_for(learner, folds, data, target)
     with Table(data, target, sample_weight, task=learner._task, sides=sides) as table:
-        plan = table.run(folds.plan(table.rows, random_state))
+        plan = table.run(folds._plan(table.rows, random_state))
         scores = table.run(each_fold(partial(_score_fold, learner, measures, table.rows), plan))
     return pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold"))
 
@@ -74,8 +74,8 @@ def with_groups(cv: Any, groups: Any) -> Folds:
 def sides_for(learner: Any, folds: Folds, data: Any, target: Any) -> dict[str, Any]:
     if target is None:
         raise ValueError("Cross-validation needs a target: a column's name, or a value per row.")
-    folds.check_time(data)
-    return {**learner._sides(), **folds.sides()}
+    folds._check_time(data)
+    return {**learner._sides(), **folds._sides()}
 
 
 def each_fold(start: Callable[[Fold], Job[T]], folds: Sequence[Fold]) -> Job[list[T]]:

@@ -102,12 +102,12 @@ class _DecisionTree(Exports, Predictor):
         return replace(folds, repeats=folds.repeats * self.cv_repeats)
 
     def _sides(self) -> dict[str, Any]:
-        return {} if self.cv is None else self._folds().sides()
+        return {} if self.cv is None else self._folds()._sides()
 
     def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
         if self.cv is not None:
             data = as_table(data)
-            self._folds().check_time(data)
+            self._folds()._check_time(data)
         return super()._open_table(data, target, sample_weight)
 
     def _prepare(self, members: list[Any], block: Block) -> None:
@@ -141,7 +141,7 @@ class _DecisionTree(Exports, Predictor):
         shares = ", ".join(f"{name} {-share:.1%}" for share, name in ranked[:10] if share)
         size = f"{len(self.tree_):,} nodes, {self.get_n_leaves():,} leaves"
         lines = [f"Tree: {size}, depth {self.get_depth()}", f"Importance: {shares or 'no splits'}"]
-        depth = max(1, np.searchsorted(self.tree_.level_starts, DESCRIBED_NODES, "right") - 2)
+        depth = max(1, int(np.searchsorted(self.tree_.level_starts, DESCRIBED_NODES, "right")) - 2)
         return [*lines, *self.to_text(depth).splitlines()]
 
 

@@ -41,7 +41,7 @@ class Recipe:
             job = growth.grow(rows, self.settings, seed, target_weights=weights, within=within)
         return prune_by_complexity((yield from job), self.ccp_alpha)
 
-    def best_splits(self, rows: Rows, within: Within) -> Job[dict[int, tuple[float, Tree]]]:
+    def best_splits(self, rows: Rows, within: Within | None) -> Job[dict[int, tuple[float, Tree]]]:
         """For each column that can split the rows: the gain, and the tree of that one split."""
         if self.distance and self.distance.formula is not euclidean:
             return dispersion.best_splits(rows, self.settings, self.distance, within)
@@ -72,7 +72,7 @@ def best_of_folds(
 
     Among equals the one with the fewest leaves is kept, and then the first.
     """
-    plan = yield from folds.plan(rows, seed)
+    plan = yield from folds._plan(rows, seed)
     results = yield from spawn([partial(_try, recipe, rows, seed, fold, prunes) for fold in plan])
     trees, errors = zip(*results, strict=True)
     leaves = [tree.n_leaves for tree in trees]

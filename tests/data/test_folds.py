@@ -93,11 +93,11 @@ def test_one_crowded_time_leaves_no_fold_empty(frame):
 def test_folds_of_a_weighting_divide_its_weight(frame):
     with Table(frame, "target", np.arange(1.0, 604), task="classification") as table:
         rows = table.rows.weighted(Sample(table.rows.weighting, 1, 0, 0.5))
-        folds = table.run(Folds(3).plan(rows))
+        folds = table.run(Folds(3)._plan(rows))
         tests = [table.run(rows.weighted(fold.test).totals()) for fold in folds]
         assert sum(test.weight for test in tests) == table.run(rows.totals()).weight
         assert np.ptp([test.n_rows for test in tests]) <= 1
-        assert len({*folds, *table.run(Folds(3).plan(rows))}) == 3
+        assert len({*folds, *table.run(Folds(3)._plan(rows))}) == 3
 
 
 @pytest.mark.parametrize(

@@ -133,12 +133,12 @@ class Integration(Predictor):
         return np.array(given, dtype=np.float64) / sum(given)
 
     def _sides(self) -> dict[str, Any]:
-        return {} if self._is_prefit() else super()._sides() | as_folds(self.cv).sides()
+        return {} if self._is_prefit() else super()._sides() | as_folds(self.cv)._sides()
 
     def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
         if not self._is_prefit():
             data = as_table(data)
-            as_folds(self.cv).check_time(data)
+            as_folds(self.cv)._check_time(data)
             return super()._open_table(data, target, sample_weight)
         return Table(data, target, sample_weight, task=self._task, schema=self._members_schema())
 
@@ -154,7 +154,7 @@ class Integration(Predictor):
             judged = [self.estimators_]
         else:
             needed = self._needs_errors()
-            folds = (yield from as_folds(self.cv).plan(rows, seed)) if needed else []
+            folds = (yield from as_folds(self.cv)._plan(rows, seed)) if needed else []
             weightings = [rows.weighting, *(fold.train for fold in folds)]
             self.estimators_, *judged = yield from self._fit_members(rows, weightings, seed)
             tests = [fold.test for fold in folds]
