@@ -9,6 +9,7 @@ import click
 
 from dclassify.cli.shared import (
     Cluster,
+    ModelChoice,
     Reader,
     Targets,
     check_writable,
@@ -55,7 +56,6 @@ def command(
     out = out or _unused_name(model_path)
     check_writable(out, data, *filter(None, [test]))
     import dclassify as dc
-    from dclassify.base import find_model
     from dclassify.explorer.launch import page_for
 
     model = schema = None
@@ -70,7 +70,7 @@ def command(
     with cluster.connect():
         problem = targets.pose(reader.read(data, schema), NEW_MODELS.get(model_path, ()))
         if model is None:
-            model = find_model(model_path, problem.task)()._seeded(0)
+            model = ModelChoice(model_path).build(problem.task)
         table = (problem.frame, problem.target, problem.weight)
         note(f"Save writes {out}. Press Finish on the page, or Ctrl-C here, to stop.")
         dc.explore(model, *table, test=test and reader.read(test, schema), out=out, **options)

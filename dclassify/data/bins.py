@@ -46,7 +46,9 @@ class Bins:
     @cached_property
     def writable(self) -> tuple[Floats, Integers]:
         """`cuts` and `n_bins`, as kernels need them."""
-        return np.require(self.cuts, None, "CAW"), np.require(self.n_bins, None, "CAW")
+        return np.require(self.cuts, None, ["C", "A", "W"]), np.require(
+            self.n_bins, None, ["C", "A", "W"]
+        )
 
     def __reduce__(self) -> tuple[type["Bins"], tuple[object, ...]]:
         return Bins, (self.max_bins, self.cuts, self.n_bins, self.has_missing)  # nothing cached
@@ -100,7 +102,7 @@ def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
 
     def column_cuts(position: int) -> Floats:
         if n_levels := len(rows.schema.columns[position].levels):
-            return np.arange(min(n_levels, max_bins) - 1) + 0.5
+            return np.arange(0.5, min(n_levels, max_bins) - 1, dtype=np.float64)
         distinct = sketch.distinct[position]
         if distinct is not None and len(distinct) <= max_bins:
             return between(distinct[:-1], distinct[1:])
@@ -144,7 +146,7 @@ def _quantile_cuts(values: Floats, weights: Floats, max_bins: int) -> Floats:
         mass = counts.astype(np.float64)
     else:
         distinct, places = np.unique(values[known], return_inverse=True)
-        mass = np.bincount(places, weights[known])
+        mass = np.bincount(places, weights[known]).astype(np.float64)
     if len(distinct) <= max_bins:
         return between(distinct[:-1], distinct[1:])
     # A very common value fills one bin and no more, which leaves the others to the rest.

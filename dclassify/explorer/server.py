@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from flask import Flask, Response, abort, render_template, request, send_file
+from flask import Flask, Response, abort, jsonify, render_template, request, send_file
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -81,7 +81,7 @@ def create_app(page: Page, token: str, out: Address | None, finished: threading.
 
     @app.post(f"/{token}/finish")
     def finish() -> Response:
-        response = app.json.response({})
+        response = jsonify({})
         response.call_on_close(finished.set)
         return response
 

@@ -91,7 +91,8 @@ def _position(space: Workspace, n_levels: int, block: Block, codes: np.ndarray) 
 
 
 def _descend(position: _Position, level: Level, codes: np.ndarray) -> _Position:
-    fates, splits = (np.require(array, None, "CW") for array in (level.fates, level.splits))
+    fates = np.require(level.fates, None, ["C", "W"])
+    splits = np.require(level.splits, None, ["C", "W"])
     bounds = np.empty(level.n_open + 1, np.int64)
     size = len(position.entries)
     size += size // 4 if splits["has_missing"].any() else 0

@@ -49,7 +49,7 @@ class ClassCounts:
         return np.ones(self.n_labels)
 
     def labels(self, block: Block) -> Codes:
-        return np.require(block.target, np.int32, "CW")
+        return np.require(block.target, np.int32, ["C", "W"])
 
     def targets(self, block: Block) -> Floats:
         return np.empty((len(block), 0))

@@ -103,7 +103,9 @@ def _join(pieces: list[Piece], entries: np.ndarray) -> Sample:
     joint = Sample._make(np.empty((n_rows, a.shape[1]), a.dtype) for a in pieces[0].sample)
     start = 0
     for piece in pieces:
-        codes, targets, own = (np.require(a, None, "CW") for a in (*piece.sample, piece.entries))
+        codes, targets, own = (
+            np.require(a, None, ["C", "W"]) for a in (*piece.sample, piece.entries)
+        )
         copy_rows(codes, targets, own, joint.codes, joint.targets, entries, start)
         start += len(own)
     return joint

@@ -53,7 +53,7 @@ def dispersions(distance: Distance, trials: Trials, piece: Piece) -> Floats:
     step = max(1, PAIRS_PER_CALL // len(totals))
     for start in range(0, len(piece.weights), step):
         some = Piece._make(array[start : start + step] for array in piece)
-        trial, weights, targets, means = _pair_up(*trials, *some)
+        trial, weights, targets, means = _pair_up(trials.columns, trials.sides, trials.means, *some)
         if len(trial):
             totals += np.bincount(trial, weights * distance.losses(targets, means), len(totals))
     return totals
