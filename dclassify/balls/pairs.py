@@ -104,7 +104,9 @@ def margins_of(machines: OneVsOne, points: Floats, classes: Integers) -> Floats:
     place += place.T
     signs = np.sign(np.arange(n_classes) - np.arange(n_classes)[:, None]) * machines.present
     margins = np.ones((len(points), n_classes))
-    for run in slices(len(points), max(1, _VALUES_AT_ONCE // n_classes**2)) if len(points) else []:
+    if n_classes == 1 or not len(points):
+        return margins
+    for run in slices(len(points), max(1, _VALUES_AT_ONCE // n_classes**2)):
         values = machines.decision_values(points[run].astype(np.float32))
         own = classes[run]
         signed = np.take_along_axis(values, place[own], axis=1) * signs[own]

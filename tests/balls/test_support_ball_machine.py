@@ -152,3 +152,11 @@ def test_bad_parameters_are_named(parameters, message, messy):
 def test_too_many_classes_are_refused():
     with pytest.raises(ValueError, match="at most 200 classes, not 300"):
         dc.SupportBallMachine().fit(np.arange(900.0)[:, None], np.arange(900) % 300)
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_compressed_table_of_one_class_predicts_it(probability):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = dc.SupportBallMachine(max_balls=10, probability=probability).fit(X, ["a"] * 100)
+    assert model.predict(X[:2]).tolist() == ["a", "a"]
+    assert model.balls_["count"].sum() == 100
