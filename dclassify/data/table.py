@@ -109,6 +109,7 @@ class Table:
                 sides[name] = data[side]
         self.parts = split_input(data, target, sides)
         self._engine = open_engine(list(self.parts))
+        self._is_open = True
         try:
             self.layout = RowLayout(*survey_table(self._engine, task, schema))
             self._engine.load(self.layout)
@@ -119,9 +120,12 @@ class Table:
         self.rows = Rows(self.schema, self.layout.n_rows, self.layout.n_blocks, tuple(sides))
 
     def run(self, job: Job[T]) -> T:
+        if not self._is_open:
+            raise ValueError("The table is closed. Do this before close(), or inside the `with`.")
         return self._engine.run(job)
 
     def close(self) -> None:
+        self._is_open = False
         self._engine.close()
 
     def __enter__(self) -> Self:

@@ -176,3 +176,29 @@ def test_a_cluster_makes_the_same_edits(table, on_cluster, small_blocks):
     expected = edited(table)
     with on_cluster(), dask.config.set({"dclassify.strategy": "partition"}):
         np.testing.assert_equal(edited(dd.from_pandas(table, npartitions=3)), expected)
+
+
+def test_a_closed_editor_says_so_and_keeps_its_tree(editor):
+    editor.split(0).close()
+    with pytest.raises(ValueError, match="closed"):
+        editor.candidates(1)
+    assert len(editor.nodes()) == len(editor.model.tree_) == 3
+
+
+def test_a_holdout_from_a_fitted_tree_gets_a_warning(table):
+    model = dc.DecisionTreeClassifier(max_depth=2).fit(table, "target")
+    with pytest.warns(UserWarning, match="too low"):
+        dc.TreeEditor(model, table, holdout=0.2).close()
+
+
+def test_a_workbook_needs_its_suffix(editor, tmp_path):
+    with pytest.raises(ValueError, match=r"\.xlsx"):
+        editor.model.to_excel(tmp_path / "tree.csv")
+    assert not (tmp_path / "tree.csv").exists()
+
+
+def test_a_long_condition_stays_in_its_box(editor):
+    cut = pd.Timestamp("2024-01-09 12:00")
+    ax = editor.split(0, "day", cuts=[cut, cut + pd.Timedelta(days=9)]).model.plot_tree()
+    widest = max(text.get_window_extent().width for text in ax.texts)
+    assert widest < 2.5 * ax.figure.dpi

@@ -90,7 +90,10 @@ def _draw(words: Wording, places: Floats, ax: Axes) -> None:
         is_folded = n_leaves[node] > 1 and words.tree.first_child[node] >= len(places)
         size = words.size(node) + (f", {n_leaves[node]:,} leaves" if is_folded else "")
         answer = text(words.answer(node), CHARACTERS + 4 - len(size))
-        ax.text(x + 0.06, y + 0.18, _heading(words, node), size=8 * scale, color=INK)
+        heading = _heading(words, node)
+        # A longer heading is mostly digits, which are wider than the average letter.
+        shrunk = 0.9 * CHARACTERS / len(heading) if len(heading) > CHARACTERS else 1
+        ax.text(x + 0.06, y + 0.18, heading, size=8 * scale * shrunk, color=INK)
         ax.text(x + 0.06, y + 0.36, answer, size=7 * scale, color=BLUE)
         ax.text(x + WIDTH - 0.06, y + 0.36, size, size=7 * scale, color=GREY, ha="right")
 

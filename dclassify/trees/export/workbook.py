@@ -4,6 +4,7 @@ Every condition and label is written as text, so none can become a formula.
 """
 
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -27,6 +28,8 @@ MOST_GUIDED_NODES = 10_000  # the lines that join siblings cost a cell per node 
 
 
 def write_workbook(words: Wording, parameters: Mapping[str, Any], path: Address) -> None:
+    if PurePosixPath(path).suffix.lower() != ".xlsx":
+        raise ValueError("A workbook's name must end with .xlsx.")
     tree = words.tree
     if len(tree) >= SHEET_ROWS or tree.depth[-1] + tree.value.shape[1] + 6 > SHEET_COLUMNS:
         raise ValueError(f"A tree of {len(tree):,} nodes does not fit an Excel sheet. Prune it.")
