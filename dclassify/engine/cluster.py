@@ -213,19 +213,17 @@ class _Batches:
     def __init__(self, children: list[Child], slots: int) -> None:
         self._waiting = deque(children)
         self._slots = slots
-        self._cost_left = sum(child.cost for child in children)
-        self._cost_per_second = 0.0
+        self._per_second = 0.0
         self._replies: dict[int, Any] = {}
 
     def __iter__(self) -> Iterator[list[Child]]:
         while self._waiting:
             # Batches shrink towards the end, so that the workers finish together.
-            budget = min(BATCH_SECONDS * self._cost_per_second, self._cost_left / self._slots / 2)
+            room = min(BATCH_SECONDS * self._per_second, len(self._waiting) / self._slots / 2)
             batch: list[Child] = []
-            while self._waiting and (not batch or self._waiting[0].cost <= budget):
+            while self._waiting and (not batch or room >= 1):
                 child = self._waiting.popleft()
-                budget = budget - child.cost if child.batched else -1.0
-                self._cost_left -= child.cost
+                room = room - 1 if child.batched else 0
                 if not child.failures:
                     batch.append(child)
             if batch:
@@ -233,7 +231,7 @@ class _Batches:
 
     def settle(self, batch: list[Child], outcome: tuple[list[Any], float] | Failure) -> None:
         results, seconds = unless_failed(outcome)
-        self._cost_per_second = sum(child.cost for child in batch) / max(seconds, 1e-4)
+        self._per_second = len(batch) / max(seconds, 1e-4)
         for child, result in zip(batch, results, strict=True):
             self._replies[id(child)] = settle(child, result)
 

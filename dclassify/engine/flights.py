@@ -10,7 +10,7 @@ from typing import Any
 
 from distributed import Future, KilledWorker
 
-from dclassify.engine.link import CANCELLATIONS, POLL_SECONDS, Answer, lost_scheduler
+from dclassify.engine.link import CANCELLATIONS, POLL_SECONDS, REMEDY, Answer
 from dclassify.engine.outpost import Miss
 from dclassify.engine.protocol import ClusterError
 from dclassify.engine.roster import Roster, Worker
@@ -86,7 +86,12 @@ class Flights:
         except KilledWorker:
             return Miss(lost=True)
         except CANCELLATIONS as error:
-            raise lost_scheduler() from error
+            time.sleep(POLL_SECONDS)
+            self.roster.refresh(now=True)  # raises if it is the scheduler that is lost
+            raise ClusterError(
+                "Dask cancelled a task: the job was cancelled, the scheduler was restarted, or "
+                f"scattered data was lost with its worker. {REMEDY}"
+            ) from error
         except OSError:  # the connection's, or else that of a file which the task read
             time.sleep(POLL_SECONDS)
             self.roster.refresh(now=True)

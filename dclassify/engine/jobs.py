@@ -45,23 +45,21 @@ def gather(take: Callable[[Any], P], finish: Callable[[list[P]], T], nbytes: int
 
 def spawn(
     starts: Sequence[Callable[[], Job[T]]],
-    costs: Sequence[float] | None = None,
     finished: Callable[[int, T], object] | None = None,
     batched: bool = True,
 ) -> Job[list[T]]:
-    """Run child jobs, the costliest first, and return their results in the order given.
+    """Run child jobs, starting them in the order given, and return their results in that order.
 
     They run whole on threads or workers if there are enough of them and the table fits, and are
     otherwise advanced here. `finished(index, result)` is called here, as each one ends. Quick
-    children go to workers in batches, unless `batched` is False because their costs are unknown.
+    children go to workers in batches, unless `batched` is False because their costs differ widely.
     """
     report = finished or (lambda index, result: None)
     room = capacity()
-    cost = costs if costs is not None else [1.0] * len(starts)
     if not room.partitioned and (room.prefers_whole or len(starts) >= room.slots):
         failures: list[Failure] = []
         children = [
-            Child(start, cost[index], partial(report, index), failures, batched)
+            Child(start, partial(report, index), failures, batched)
             for index, start in enumerate(starts)
         ]
         return (yield from _ask(list(children))) if children else []
@@ -71,9 +69,7 @@ def spawn(
         report(index, result)
         return result
 
-    order = sorted(range(len(starts)), key=lambda index: -cost[index])
-    results = dict(zip(order, (yield from together(map(child, order))), strict=True))
-    return [results[index] for index in range(len(starts))]
+    return (yield from together(map(child, range(len(starts)))))
 
 
 def together(jobs: Iterable[Job[T]]) -> Job[list[T]]:

@@ -83,6 +83,4 @@ class Link:
 
 
 def lost_scheduler() -> ClusterError:
-    return ClusterError(
-        f"The connection to the Dask scheduler was lost, or the job was cancelled there. {REMEDY}"
-    )
+    return ClusterError(f"The connection to the Dask scheduler was lost. {REMEDY}")

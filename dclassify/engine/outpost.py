@@ -5,6 +5,7 @@ worker dies, Dask runs the task elsewhere. There it reports a miss, and the clie
 """
 
 import ctypes
+import math
 import pickle
 import threading
 import time
@@ -25,7 +26,7 @@ from dclassify.engine.threads import Crew
 from dclassify.engine.workspaces import Workspace
 
 LEASE_CHECK_SECONDS = 0.2
-CROWDED = 0.75  # of a worker's memory limit; Dask pauses it at 0.8
+ROOMY, CROWDED = 0.65, 0.75  # of a worker's memory limit; Dask pauses it at 0.8
 
 
 @dataclass(frozen=True)
@@ -120,15 +121,19 @@ def _return_freed_memory() -> None:
 def _make_room(worker: Any, shelf: Shelf) -> None:
     """Dask cannot spill our shelf, so a worker near its limit would be paused or killed."""
 
-    def is_crowded() -> bool:
-        limit = worker.memory_manager.memory_limit
-        return bool(limit) and worker.monitor.get_process_memory() > CROWDED * limit
+    def share_used() -> float:
+        return worker.monitor.get_process_memory() / (
+            worker.memory_manager.memory_limit or math.inf
+        )
 
-    if is_crowded():
+    if share_used() > CROWDED:
         _return_freed_memory()
-    if is_crowded() or worker.status.name == "paused":
-        shelf.shrink()
+    if share_used() > CROWDED or worker.status.name == "paused":
+        with suppress(OSError):  # a full disk is reported by the next task that needs it
+            shelf.shrink()
         _return_freed_memory()
+    elif share_used() < ROOMY:
+        shelf.relax()
 
 
 def carry_out(pickled_order: bytes, *inputs: Any) -> Reply | Miss:

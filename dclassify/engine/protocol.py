@@ -42,7 +42,6 @@ class Child:
     """Run a job whole, in one place that holds the whole table."""
 
     start: Callable[[], "Job[Any]"]
-    cost: float
     finished: Callable[[Any], object]
     failures: list["Failure"]  # shared by siblings, which are not started once one has failed
     batched: bool  # it may share a task with others

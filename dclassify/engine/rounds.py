@@ -47,7 +47,6 @@ class Server(ABC):
         gathers = [request for request in requests if isinstance(request, Gather)]
         children = [request for request in requests if isinstance(request, Child)]
         gathers.sort(key=lambda gather: -gather.nbytes)
-        children.sort(key=lambda child: -child.cost)
         replies = [
             *(reply for wave in waves(passes, room.memory) for reply in self.serve_passes(wave)),
             *(self.serve_gathers(gathers) if gathers else ()),

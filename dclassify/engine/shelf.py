@@ -1,15 +1,13 @@
 """A table's blocks and their derived forms in one process, within a bound on memory."""
 
-import pickle
-import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from itertools import count
-from pathlib import Path
 from typing import Any, TypeVar
 
 from dask.sizeof import sizeof
+
+from dclassify.engine.scratch import Scratch, Stretch, restore
 
 T = TypeVar("T")
 Key = tuple[Hashable, Hashable]  # (scope, name)
@@ -18,20 +16,19 @@ Key = tuple[Hashable, Hashable]  # (scope, name)
 class Shelf:
     """Values by (scope, name). Past `limit` bytes, the least recently used move to disk.
 
-    A value on disk is read for each use and stays there: passes go round the blocks in a cycle,
-    so bringing it back would only push out the value that is needed next.
+    A value on disk is read for each use, and comes back only if there is room: passes go round the
+    blocks in a cycle, so it would otherwise push out the value that is needed next.
     """
 
     def __init__(self, limit: float = float("inf"), folder: str | None = None) -> None:
-        self._limit = limit
+        self._limit = self._full_limit = limit
         self._folder = folder
         self._lock = threading.RLock()
         self._in_memory: OrderedDict[Key, tuple[Any, int]] = OrderedDict()
-        self._on_disk: dict[Key, Path] = {}
+        self._on_disk: dict[Key, Stretch] = {}
         self._builders: dict[Key, threading.Lock] = {}
         self._nbytes = 0
-        self._spill: tempfile.TemporaryDirectory[str] | None = None
-        self._file_numbers = count()
+        self._scratch: Scratch | None = None
 
     def get(self, key: Key) -> Any:
         """The value, or None."""
@@ -39,11 +36,17 @@ class Shelf:
             if key in self._in_memory:
                 self._in_memory.move_to_end(key)
                 return self._in_memory[key][0]
-            if key not in self._on_disk:
+            if self._scratch is None or key not in self._on_disk:
                 return None
-            file = self._on_disk[key].open("rb")
-        with file:
-            return pickle.load(file)
+            scratch, stretch = self._scratch, self._on_disk[key]
+        pieces = scratch.read(stretch)
+        with self._lock:
+            if self._on_disk.get(key) is not stretch:  # another thread has replaced it
+                return self.get(key)
+            value = restore(pieces)
+            if self._nbytes + _nbytes(value) <= self._limit:
+                self.put(key, value)
+        return value
 
     def put(self, key: Key, value: Any) -> None:
         nbytes = _nbytes(value)
@@ -68,11 +71,14 @@ class Shelf:
         return value
 
     def shrink(self) -> None:
-        """Move a quarter of what is in memory to disk, and keep to that size from now on."""
+        """Move a quarter of what is in memory to disk, and keep to that size until `relax`."""
         with self._lock:
             self._limit = self._nbytes * 0.75
             while self._nbytes > self._limit:
                 self._spill_oldest()
+
+    def relax(self) -> None:
+        self._limit = self._full_limit
 
     def forget(self, scope: Hashable) -> None:
         with self._lock:
@@ -84,25 +90,23 @@ class Shelf:
             self._in_memory.clear()
             self._on_disk.clear()
             self._nbytes = 0
-            if self._spill is not None:
-                self._spill.cleanup()
-                self._spill = None
+            if self._scratch is not None:
+                self._scratch.close()
+                self._scratch = None
 
     def _discard(self, key: Key) -> None:
         if key in self._in_memory:
             self._nbytes -= self._in_memory.pop(key)[1]
-        elif key in self._on_disk:
-            self._on_disk.pop(key).unlink()
+        elif self._scratch is not None and key in self._on_disk:
+            self._scratch.free(self._on_disk.pop(key))
 
     def _spill_oldest(self) -> None:
-        if self._spill is None:
-            self._spill = tempfile.TemporaryDirectory(prefix="dclassify-", dir=self._folder)
+        if self._scratch is None:
+            self._scratch = Scratch(self._folder)
         key, (value, _) = next(iter(self._in_memory.items()))
-        path = Path(self._spill.name, str(next(self._file_numbers)))
-        with path.open("wb") as file:
-            pickle.dump(value, file, protocol=5)
+        stretch = self._scratch.write(value)
         self._discard(key)
-        self._on_disk[key] = path
+        self._on_disk[key] = stretch
 
 
 def _nbytes(value: Any) -> int:

@@ -7,7 +7,6 @@ import pytest
 
 from dclassify.data.table import Table
 from dclassify.engine import accumulate, gather, once, spawn, summarise, together, warn, workspace
-from dclassify.engine.shelf import Shelf
 
 VALUES = np.random.default_rng(0).normal(size=(1000, 2)) * 1e6
 
@@ -78,14 +77,3 @@ def test_a_workspace_is_seen_by_blocks_as_it_grows(table):
         return seen
 
     assert table.run(job()) == [1, 11, 111]
-
-
-def test_a_shelf_keeps_on_disk_what_does_not_fit(tmp_path):
-    shelf = Shelf(limit=2_000, folder=tmp_path)
-    for number in range(5):
-        shelf.put(("scope", number), np.full(100, float(number)))
-    assert len(list(tmp_path.glob("*/*"))) == 3
-    assert [shelf.get(("scope", number))[0] for number in range(5)] == [0, 1, 2, 3, 4]
-    shelf.forget("scope")
-    assert shelf.get(("scope", 0)) is None
-    assert not list(tmp_path.glob("*/*"))
