@@ -1,0 +1,48 @@
+"""What the large-data scenarios share: a table on disk, a cluster, and their memory."""
+
+import resource
+import sys
+from pathlib import Path
+
+import pyarrow.dataset
+
+import dclassify as dc
+from scenarios.synthetic import write_table
+
+TEST_ROWS = 200_000
+
+
+def add_table_flags(parser, rows):
+    parser.add_argument("folder", type=Path, help="of the table; it is written unless it is there")
+    parser.add_argument("--rows", type=int, default=rows)
+    parser.add_argument("--columns", type=int, default=16)
+
+
+def add_cluster_flags(parser):
+    parser.add_argument("--workers", type=int, default=2, help="0 for local threads")
+    parser.add_argument("--memory", default="1.5GB", help="the limit of each worker")
+    parser.add_argument("--scheduler", help="join a cluster whose workers see the folder")
+
+
+def connect(options):
+
+    if options.scheduler:
+        return dc.connect(scheduler=options.scheduler)
+    return dc.connect(workers=options.workers, memory_limit=options.memory)
+
+
+def provide_table(folder, n_rows, n_columns, n_classes=2):
+    if not (folder.is_dir() and any(folder.iterdir())):
+        print(f"Writing {n_rows:,} x {n_columns} to {folder}", flush=True)
+        write_table(folder, n_rows, n_columns, n_classes)
+    found = pyarrow.dataset.dataset(folder)
+    shape = found.count_rows(), len(found.schema) - 1
+    if shape != (n_rows, n_columns):
+        raise SystemExit(f"{folder} holds {shape[0]:,} x {shape[1]}. Give those, or a new folder.")
+    return folder.resolve()
+
+
+def peak_memory():
+    """Of this process, in bytes. Linux counts kilobytes, and macOS bytes."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
