@@ -9,9 +9,12 @@ Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 import heapq
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from dclassify.kernels import kernel, kernel_with
 
@@ -100,13 +103,25 @@ def _mark(chosen: np.ndarray, heap: list[tuple[float, int]]) -> int:
     return count
 
 
+@intrinsic
+def _call(typing: Any, address: Any, source: Any, j: Any, out: Any) -> Any:
+    """Call compiled code by its address. Passing the function itself costs 0.4 ms of the GIL."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = ir.FunctionType(context.get_value_type(types.void), [v.type for v in values[1:]])
+        return builder.call(builder.inttoptr(values[0], shape.as_pointer()), values[1:])
+
+    return types.void(types.int64, source, types.int64, out), generate
+
+
 @kernel
 def optimise(
-    block: tuple, fill_row: Callable, state: tuple, members: np.ndarray, tol: float, max_steps: int
+    block: tuple, fill_row: int, state: tuple, members: np.ndarray, tol: float, max_steps: int
 ) -> tuple[np.ndarray, int]:
     """Run SMO on `members`; give their new values and the steps.
 
-    `block` is their kernel matrix. Most never move, so `fill_row` computes rows as they are needed.
+    `block` is their kernel matrix. Most never move, so the function at the address `fill_row`
+    computes rows as they are needed.
     """
     all_scores, all_beta, all_low, all_high, all_groups = state
     size = block[0].shape[1]
@@ -136,7 +151,7 @@ def optimise(
 @kernel_with(_nrt=False, fastmath={"contract"})
 def _iterate(
     block: tuple,
-    fill_row: Callable,
+    fill_row: int,
     filled: np.ndarray,
     state: tuple,
     barriers: tuple,
@@ -157,7 +172,7 @@ def _iterate(
             if span[0] == span[1] or no_rise[riser] < 0:
                 continue
             if not filled[riser]:
-                fill_row(source, riser, matrix)
+                _call(fill_row, source, riser, matrix)
                 filled[riser], diagonal[riser] = True, matrix[riser, riser]
             gain, gap = _best_faller(matrix, diagonal, score, no_fall, riser, span)
             if gap > tol and gain > best_gain:
@@ -165,7 +180,7 @@ def _iterate(
         if i < 0 or not (score[i] > score[j] and no_fall[j] == 0):
             return steps
         if not filled[j]:
-            fill_row(source, j, matrix)
+            _call(fill_row, source, j, matrix)
             filled[j], diagonal[j] = True, matrix[j, j]
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE)
         headroom, footroom = high[i] - beta[i], beta[j] - low[j]

@@ -180,9 +180,8 @@ class _Problem:
     def _optimise(self, members: np.ndarray, tol: float, max_steps: int) -> int:
         rows = self.rows[members]
         max_steps = min(max_steps, _STEPS_PER_MEMBER * max(len(members), _LEAST_SET))
-        beta, steps = smo.optimise(
-            self.points.block(rows), simd.row_filler(), self.state, members, tol, max_steps
-        )
+        block, fill_row = self.points.block(rows), simd.row_filler().address
+        beta, steps = smo.optimise(block, fill_row, self.state, members, tol, max_steps)
         self.follow(rows, beta - self.beta[members])
         self.beta[members] = beta
         return steps

@@ -43,7 +43,8 @@ class Sample(NamedTuple):
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def only(self, mask: np.ndarray) -> "Sample":
-        return self if mask.all() else Sample(*(array[mask] for array in self))
+        at = np.flatnonzero(mask)  # several times quicker than masking each array
+        return self if len(at) == len(mask) else Sample(*(array.take(at, 0) for array in self))
 
 
 class Trained(NamedTuple):
