@@ -18,6 +18,7 @@ from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, summarise
 from dclassify.kernels import kernel
 from dclassify.trees.distances import Loss
+from dclassify.trees.routing import UNDECIDED
 from dclassify.trees.tree import Tree
 from dclassify.trees.visits import visits
 
@@ -82,12 +83,19 @@ def _total_errors(
     present = np.flatnonzero(weights > 0)
     if not len(present):
         return totals
-    some, actual, weights = block.take(present), block.target[present], weights[present]
+    actual = block.target
+    if 2 * len(present) < len(block):  # else a copy costs more than the absent rows do
+        block, actual, weights = block.take(present), actual[present], weights[present]
     for index, tree in enumerate(trees):
-        values = tree.router.values(some, unmatched)
-        decided = ~np.isnan(values[:, 0]) if unmatched == "undecided" else slice(None)
-        losses = loss.losses(actual[decided], values[decided])
-        totals[:, index] = (weights[decided] * losses).sum(), weights[decided].sum()
+        if rows.schema.n_classes:
+            labels = tree.router.labels(block, unmatched)
+            counted = weights * (labels != UNDECIDED)
+            totals[:, index] = (counted * (labels != actual)).sum(), counted.sum()
+        else:
+            values = tree.router.values(block, unmatched)
+            kept = (weights > 0) & ~np.isnan(values[:, 0])
+            losses = loss.losses(actual[kept], values[kept])
+            totals[:, index] = (weights[kept] * losses).sum(), weights[kept].sum()
     return totals
 
 

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.folds import Fold, Folds
-from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
-from dclassify.data.weightings import Sample
 from dclassify.engine import Job, spawn, together, warn
 from dclassify.trees import growth
 from dclassify.trees.dispersion import growth as dispersion
@@ -49,15 +47,9 @@ class Recipe:
         return growth.best_splits(rows, self.settings, target_weights=weights, within=within)
 
 
-def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
-    """The rows to learn from, and a random share to test on."""
-    draw = partial(Sample, rows.weighting, derive_seed(seed, "held out"))
-    return rows.weighted(draw(share, 1.0)), rows.weighted(draw(0.0, share))
-
-
 def grow_and_prune(recipe: Recipe, rows: Rows, seed: int, share: float) -> Job[Tree]:
     """Grow on all but a share of the rows, and prune by the error on that share."""
-    kept, held_out = hold_out(rows, share, seed)
+    kept, held_out = rows.hold_out(share, seed)
     if not all(each.n_rows for each in (yield from together([kept.totals(), held_out.totals()]))):
         warn("There are too few rows to hold some out, so the tree is not pruned by its error.")
         return (yield from recipe.grow(rows, seed))
@@ -79,8 +71,8 @@ def best_of_folds(
     best = np.lexsort((leaves, errors))[0]
     return trees[best], pd.DataFrame(
         {
-            "repeat": [fold.repeat for fold in plan],
-            "fold": [fold.number for fold in plan],
+            "repeat": [fold.repeat + 1 for fold in plan],
+            "fold": [fold.number + 1 for fold in plan],
             "leaves": leaves,
             "error": errors,
             "kept": np.arange(len(plan)) == best,

@@ -82,6 +82,19 @@ def test_an_error_measure_ranks_the_lowest_first(messy):
     assert sweep.integration_.objective_ <= sweep.best_score_
 
 
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        lambda actual, predicted: (actual != predicted).mean(),
+        {"cost": lambda evaluation: 1 - evaluation.measures["accuracy"]},
+    ],
+)
+def test_a_function_to_be_made_small_picks_the_same_winner(frame, scoring):
+    sweep = Sweep([TREES], cv=2, scoring=scoring).fit(frame, "target")
+    assert sweep.best_params_ == Sweep([TREES], cv=2).fit(frame, "target").best_params_
+    assert "Leaderboard" in sweep._repr_mimebundle_()["text/html"]
+
+
 def test_failures_are_recorded_and_the_rest_go_on(frame):
     candidates = [
         (dc.DecisionTreeClassifier(), {"max_depth": [-1, 2]}),

@@ -76,7 +76,13 @@ def test_the_root_split_is_that_of_an_exhaustive_search(distance, seed):
 
 @pytest.mark.parametrize(
     "limits",
-    [{"max_depth": 4}, {"max_leaf_nodes": 9}, {"min_impurity_decrease": 0.5}, {"ccp_alpha": 0.5}],
+    [
+        {"max_depth": 4},
+        {"max_leaf_nodes": 9},
+        {"min_impurity_decrease": 0.5},
+        {"ccp_alpha": 0.5},
+        {"min_weight_fraction_leaf": 0.06},
+    ],
     ids=str,
 )
 def test_a_function_for_the_euclidean_distance_grows_the_euclidean_tree(limits, messy):

@@ -6,7 +6,6 @@ from dclassify.base import Classifier, Learner, check_number
 from dclassify.data.schema import listing
 from dclassify.data.table import Rows, Table
 from dclassify.engine import warn
-from dclassify.trees.training import hold_out
 
 
 class Opened(NamedTuple):
@@ -36,7 +35,7 @@ def open_table(
     if not holdout:
         return Opened(table, table.rows, None)
     # The same rows every time, so that a saved model can be taken up again.
-    sides = hold_out(table.rows, holdout, seed=0)
+    sides = table.rows.hold_out(holdout, seed=0)
     if not all(table.run(side.totals()).n_rows for side in sides):
         table.close()
         raise ValueError(f"The table has too few rows for a holdout of {holdout}.")
