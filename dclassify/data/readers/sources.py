@@ -61,7 +61,7 @@ class Source:
     def read_range(self, start: int, size: int) -> bytes:
         """`size` bytes from position `start` of what `open` gives."""
         if not self.encoding and not _packing_of(self.path):
-            return self.filesystem.cat_file(self.path, start, start + size)
+            return self.filesystem.cat_file(self.path, start=start, end=start + size)
         cursor = _Cursor.resume(self, start)
         with self.explaining_damage():
             while cursor.position < start and cursor.read(min(start - cursor.position, SKIP_BYTES)):
