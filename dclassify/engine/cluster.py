@@ -90,6 +90,7 @@ class ClusterEngine(Engine, Server):
 
     def close(self) -> None:
         self.roster.dismiss_all()
+        self.parts.clear()  # a persisted frame stays on the workers while its parts are held
         logger.debug("%s", self.traffic)
         super().close()
 

@@ -44,8 +44,9 @@ class Flights:
             flight.worker.n_busy += 1
             # Its thread can be given the next task while this one's result is being fetched.
             flight.future.add_done_callback(lambda _: self._events.put(partial(_free, flight)))
-        answer = self.roster.link.fetch(flight.future)
-        answer.add_done_callback(lambda _: self._events.put(partial(self._land, flight, answer)))
+        self.roster.link.fetch(flight.future).add_done_callback(
+            lambda answer: self._events.put(partial(self._land, flight, answer))
+        )
 
     def advance(self) -> None:
         """Wait a moment for an event, and handle it."""
@@ -71,6 +72,8 @@ class Flights:
         reply = self._reply(answer)
         if not isinstance(reply, Miss):
             self._open.remove(flight)
+            if flight.worker is None or flight.future is not flight.worker.lease:
+                flight.future.release()  # now, and not whenever garbage is collected
             flight.landed(reply)
             return
         self.roster.refresh(now=True)
