@@ -1,0 +1,38 @@
+"""The launcher's decisions. Nothing is started here."""
+
+import shlex
+
+import click
+import pytest
+
+from workers.launch import check_exposure, on_host
+
+NO_FLAGS = {"tls_ca_file": None, "tls_cert": None, "tls_key": None, "no_tls": False}
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "node.example"])
+def test_only_loopback_is_opened_unasked(host):
+    check_exposure(["127.0.0.1", "::1", "localhost", None], **NO_FLAGS)
+    check_exposure([host], **NO_FLAGS | {"no_tls": True})
+    check_exposure([host], **NO_FLAGS | {"tls_ca_file": "ca.pem", "tls_cert": "cert.pem"})
+    with pytest.raises(click.UsageError, match="Without TLS"):
+        check_exposure([host], **NO_FLAGS)
+
+
+def test_half_of_tls_is_refused():
+    with pytest.raises(click.UsageError, match="TLS needs"):
+        check_exposure([], **NO_FLAGS | {"tls_key": "key.pem"})
+
+
+@pytest.mark.parametrize("host", ["", "-v"])
+def test_a_host_is_never_empty_or_an_option(host):
+    with pytest.raises(click.UsageError, match="not a host"):
+        check_exposure([host], **NO_FLAGS | {"no_tls": True})
+
+
+def test_arguments_reach_a_remote_shell_as_they_are():
+    arguments = ["python", "--scratch=/my disk/$USER; x"]
+    *shell, line = on_host("node.example", "ssh -p 22 me@{host}", arguments)
+    assert shell == ["ssh", "-p", "22", "me@node.example"]
+    assert shlex.split(line) == arguments
+    assert on_host("127.0.0.1", "ssh {host}", arguments) == arguments
