@@ -119,7 +119,9 @@ def _cancelling_on_interrupt() -> Iterator[None]:
     try:
         with revealing_interrupts():
             yield
-    except KeyboardInterrupt:
+    except Exception:
+        raise
+    except BaseException:  # Ctrl-C, or a signal's handler that exits
         CANCELLED.get().set()
         raise
 

@@ -172,7 +172,7 @@ def _iterate(
             if span[0] == span[1] or no_rise[riser] < 0:
                 continue
             if not filled[riser]:
-                _call(fill_row, source, riser, matrix)
+                _call(fill_row, source, riser, matrix)  # type: ignore[call-arg]
                 filled[riser], diagonal[riser] = True, matrix[riser, riser]
             gain, gap = _best_faller(matrix, diagonal, score, no_fall, riser, span)
             if gap > tol and gain > best_gain:
@@ -180,7 +180,7 @@ def _iterate(
         if i < 0 or not (score[i] > score[j] and no_fall[j] == 0):
             return steps
         if not filled[j]:
-            _call(fill_row, source, j, matrix)
+            _call(fill_row, source, j, matrix)  # type: ignore[call-arg]
             filled[j], diagonal[j] = True, matrix[j, j]
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE)
         headroom, footroom = high[i] - beta[i], beta[j] - low[j]

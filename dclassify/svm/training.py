@@ -44,7 +44,7 @@ class Sample(NamedTuple):
 
     def only(self, mask: np.ndarray) -> "Sample":
         at = np.flatnonzero(mask)  # several times quicker than masking each array
-        return self if len(at) == len(mask) else Sample(*(array.take(at, 0) for array in self))
+        return self if len(at) == len(mask) else Sample._make(array.take(at, 0) for array in self)
 
 
 class Trained(NamedTuple):

@@ -20,6 +20,7 @@ NOT_LIKE_REPEATS = {
     "IntegrationClassifier": _FOLDS,
     "IntegrationRegressor": _FOLDS,
     "Sweep": _FOLDS,
+    "Birch": "clusters and their numbers depend on the order of the copies",
     "NeuralNetworkClassifier": _BATCHES,
     "NeuralNetworkRegressor": _BATCHES,
     "RBFNetworkClassifier": _SMOOTHING,

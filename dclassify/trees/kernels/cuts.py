@@ -101,7 +101,7 @@ def _best_of_two_channels(
 @inlined
 def _rank(score: float, size: int) -> int:
     """A score that is not negative, with its last byte given over to prefer the smaller size."""
-    return (np.float64(score).view(np.int64) | 255) - size
+    return (np.float64(score).view(np.int64) | 255) - size  # type: ignore[return-value]
 
 
 @inlined

@@ -145,7 +145,7 @@ class Sapling(NamedTuple):
     def grafted(self, leaf: int, subtree: "Sapling") -> "Sapling":
         """The tree with a grown cutting in the place of its leaf. This one is used up."""
         if self.used[0] == 1:
-            return Sapling._make(np.require(array, None, "CW") for array in subtree)
+            return Sapling._make(np.require(array, None, ["C", "W"]) for array in subtree)
         tree = self.with_room(*subtree.used)
         (start, group_start), (n_nodes, n_levels) = tree.used, subtree.used
         nodes = subtree.nodes.copy()

@@ -65,7 +65,7 @@ def _halve(
                     continue
             # No branch here, as the processor would mispredict it.
             copy_entry(out, left + (-goes_right & (right - left)), run, i)
-            left, right = left + 1 - goes_right, right - goes_right
+            left, right = left + 1 - goes_right, right - goes_right  # type: ignore[assignment]
     return left, end
 
 
@@ -120,4 +120,4 @@ def _piece(split: Record, fraction: int, branch: int) -> int:
     for other in range(split["n_branches"]):
         if other != branch:
             rest -= divisible * split["share"][other] >> SHARE_BITS
-    return rest
+    return rest  # type: ignore[return-value]

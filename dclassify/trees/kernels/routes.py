@@ -130,4 +130,4 @@ def collect_cuts(
                     known[later] = known[later - 1]
                 known[place] = threshold
                 n_bins[column] += 1
-        child += n_children
+        child += n_children  # type: ignore[assignment]

@@ -3,6 +3,8 @@
 Indices are unsigned in the hot loops, which spares Numba's test for a negative index.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dclassify.trees.kernels.compiler import (
@@ -22,7 +24,8 @@ INFINITY_BITS = 0x7FF << 52
 @entry_point
 def measure_weights(weights: np.ndarray) -> tuple[float, int]:
     """The least and the number of the positive weights."""
-    lightest, n = INFINITY_BITS, 0
+    lightest: Any = INFINITY_BITS
+    n: Any = 0
     for row in range(len(weights)):  # positive doubles are ordered as their bits, which vectorise
         bits = np.float64(weights[row]).view(np.int64)
         lightest = min(lightest, bits if bits > 0 else INFINITY_BITS)
@@ -131,7 +134,7 @@ def _add_other_channels(
         target = channel - plan.n_labels
         for i in range(len(entries)):
             entry = entries[i]
-            amount = np.int64(entry["fraction"])
+            amount: Any = np.int64(entry["fraction"])
             if target < plan.n_targets:
                 amount = _amount(plan, entry, sample.targets[entry["row"], target])
             _add_row(histogram[channel], columns, sample.codes[entry["row"]], amount)
@@ -191,7 +194,7 @@ def add_histogram(
     entries: np.ndarray,
     columns: np.ndarray,
     histogram: np.ndarray,
-    others_too: bool,
+    others_too: bool | np.bool_,
 ) -> None:
     """Count `columns`. With `others_too`, the rest may be counted as well if that is quicker."""
     by_stride = others_too and plan.is_regular and 4 * len(columns) >= 3 * sample.codes.shape[1]
