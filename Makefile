@@ -32,10 +32,10 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 $(VENV)/.product: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
 	touch $@
 
 $(VENV)/.development: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[explorer,s3,batch]' \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[explorer,s3,batch]' \
 		--group dev --group peers
 	touch $@ $(VENV)/.product
