@@ -19,6 +19,8 @@ LOCAL_CLUSTER = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
+# A terminal sends Ctrl-C to the workers too. It is the client's to handle, which then closes them.
+IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 LEAVING_SECONDS = 10
 
 Address = str | os.PathLike[str]
@@ -104,6 +106,7 @@ def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         silence_logs=logging.CRITICAL,
+        preload=[IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
     )
 
 

@@ -111,15 +111,7 @@ def test_a_frozen_scheduler_is_an_error(trials, processes, client):
     os.kill(processes.scheduler.pid, signal.SIGCONT)
 
 
-@pytest.fixture
-def interruptible():
-    """A process that a shell starts in the background ignores SIGINT, as do its children."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("two_workers", "interruptible")
+@pytest.mark.usefixtures("two_workers")
 def test_ctrl_c_stops_running_tasks(client, tmp_path, small_blocks):
     def endless(block):
         Path(tmp_path, str(os.getpid())).touch()
@@ -139,9 +131,9 @@ def test_ctrl_c_stops_running_tasks(client, tmp_path, small_blocks):
         assert table.run(summarise(len, operator.add)) == 200
 
 
-@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_a_command_and_its_local_cluster_quietly(trials, tmp_path):
-    flags = "--target target --model boosting --set n_estimators=100000 --workers 1"
+    flags = "--target target --task classification --workers 1"
+    flags += " --model boosting --set n_estimators=100000"
     command = [sys.executable, "-m", "dclassify", "train", trials.folder, *flags.split()]
     command += ["--checkpoint", tmp_path, "--out", tmp_path / "model.dcm"]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
