@@ -170,18 +170,18 @@ def test_a_network_is_edited_and_saved(tab, messy, tmp_path):
             tab.click(f"#pairs li:has-text('{pair}') button")
         assert "would close the cycle" in tab.texts("#message")[0]
         assert tab.figure("links") == "2"
-        tab.click("#graph .link:has-text('to noise') text")
+        tab.click("#graph .link:has-text('noise') text")
         tab.click("#undo")
         tab.click("#redo")
-        tab.click("#graph [data-column=colour]")
-        assert tab.texts("#table-title") == ["P(colour | size, target)"]
+        tab.click("#graph [data-column=size]")  # colour has fewer gaps, so it is the parent
+        assert tab.texts("#table-title") == ["P(size | colour, target)"]
         cells, accuracy = tab.texts("tbody td"), tab.texts("#training-accuracy")[0]
         tab.click("#save")
     saved = dc.load(out)
-    assert (saved.linked_pairs_, model.linked_pairs_) == ([("size", "colour")], [])
+    assert (saved.linked_pairs_, model.linked_pairs_) == ([("colour", "size")], [])
     assert accuracy == f"{(saved.predict(table) == table['target']).mean():.2%}"
     shown = [float(cell.removesuffix("%")) / 100 for cell in cells]
-    np.testing.assert_allclose(shown, saved.probability_table("colour").values.flat, atol=5.1e-4)
+    np.testing.assert_allclose(shown, saved.probability_table("size").values.flat, atol=5.1e-4)
 
 
 @pytest.mark.parametrize("model", [dc.DecisionTreeClassifier(), dc.NaiveBayesClassifier()], ids=str)
