@@ -29,7 +29,8 @@ GUIDE_ROWS_PER_BALL = 50
 _MOST_GUIDE_ROWS = 2_000_000
 _BIAS_ROWS = 100_000
 _CELLS_PER_BALL = 4
-_FIRST_CELLS = 2500  # cuts serve the machine better, but cannot find many separate clusters
+_FIRST_CELLS = 500  # cuts serve the machine better than BIRCH's cells, so it makes few
+_FIRST_CELLS_PER_COLUMN = 50  # but a wide table has more separate clusters than cuts can find
 _NEAR = 1.25  # the mean margin below which a cell should be a ball of its own
 _FAR_SHARE = 0.1  # of `max_balls`, for the cells that are merged again
 _DRAFT_TOL = 0.03
@@ -59,7 +60,8 @@ class Refinement:
             return (yield from _train(self.solver, _unrefined(summaries)))
         n_present = int(np.count_nonzero(class_rows))
         n_rounds = self.n_rounds if n_present > 1 else 0
-        few = max(min(self.max_balls // 8, _FIRST_CELLS), 4 * n_present)
+        wanted = max(_FIRST_CELLS, _FIRST_CELLS_PER_COLUMN * self.rows.schema.n_columns)
+        few = max(min(self.max_balls // 8, wanted), 4 * n_present)
         n_doublings = n_rounds - (n_rounds > 1)  # the last round starts from all the balls
         n_cells = min(max(self.max_balls >> n_doublings, few), self.max_balls)
         sample = self._sample("bias", max(_BIAS_ROWS, 4 * n_cells))
