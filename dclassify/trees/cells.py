@@ -26,7 +26,7 @@ def lay_out_cells(bins: Bins, schema: Schema) -> Job[Cells]:
     sources = np.flatnonzero(bins.n_bins > 1)
     n_bins, has_missing = bins.n_bins[sources], bins.has_missing[sources]
     offsets, size = _packed(n_bins.tolist(), has_missing.tolist())
-    is_regular = STRIDE * schema.n_columns <= 2 * size
+    is_regular = schema.n_columns >= 8 and STRIDE * schema.n_columns <= 2 * size
     columns = np.zeros(len(sources), COLUMN)
     columns["source"], columns["index"] = sources, np.arange(len(sources))
     columns["n_bins"], columns["is_category"] = n_bins, schema.is_category[sources]

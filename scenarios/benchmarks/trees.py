@@ -297,7 +297,7 @@ def compilation(options):
 
 def warm_up():
     """Large enough to grow by passes too, and with a gap, so that every kernel is used."""
-    table = make_frame(60_000, 28)
+    table = make_frame(140_000, 28)
     table.iloc[0, :8] = np.nan
     for model in (bagged(4, None, 8), boosted(4, 3)):
         model.fit(table, "target").predict(table)

@@ -6,6 +6,7 @@ cache is filed under the function's name, so a digest of the callees' files goes
 
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -19,8 +20,6 @@ from numba.extending import intrinsic
 from dclassify.kernels import kernel_with
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-STACK_BYTES = 256
 
 # No kernel here allocates, so none needs reference counts, which cost more than a tiny node's work.
 _NO_REFERENCE_COUNTS = {"_nrt": False}
@@ -121,17 +120,20 @@ def _copy_entry(_: Any, to: Any, place: Any, source: Any, index: Any) -> Any:
     return types.void(to, types.intp, source, types.intp), emit
 
 
-def _stack_bytes(_: Any) -> Any:
-    """A pointer to `STACK_BYTES` of working memory, which last until the caller returns."""
+def _eight_bytes(_: Any, row: Any, start: Any) -> Any:
+    """`row[start : start + 8]` in one load, with the first byte lowest."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, cgutils.int8_t, size=STACK_BYTES)
+        data = context.make_array(row)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        word = builder.load(address, align=1)
+        return word if sys.byteorder == "little" else builder.bswap(word)
 
-    return types.CPointer(types.uint8)(), emit
+    return types.int64(row, types.intp), emit
 
 
 copy_entry: Callable[..., None] = intrinsic(_copy_entry)
-stack_bytes: Callable[..., Any] = intrinsic(_stack_bytes)
+eight_bytes: Callable[..., int] = intrinsic(_eight_bytes)
 add_at: Callable[..., None] = intrinsic(_add_at)
 copy_bytes: Callable[..., None] = intrinsic(_copy_bytes)
 prefetch: Callable[..., None] = intrinsic(_prefetch)

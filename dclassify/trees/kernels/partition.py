@@ -7,16 +7,11 @@ histogram is always the sum of its children's.
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import (
-    STACK_BYTES,
-    copy_entry,
-    inlined,
-    stack_bytes,
-    subroutine,
-)
+from dclassify.trees.kernels.compiler import copy_entry, inlined, prefetch, subroutine
 from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, Record
 
 SMALLEST_DIVISIBLE = (1 << SHARE_BITS) // 64  # or fragments would multiply without end
+LOOKAHEAD = 96  # entries between asking for a code and reading it
 
 
 @inlined
@@ -42,30 +37,29 @@ def _halve(
 ) -> tuple[int, int]:
     """Fill as many places as there are entries, from both ends. Returns where the children end.
 
-    The right-hand pieces of divided rows come after those places. A run's codes are all read before
-    any entry moves, because a load waits for earlier stores whose addresses are not known yet.
+    The right-hand pieces of divided rows come after those places.
     """
-    source, route, seen = np.uintp(split["source"]), split["route"], stack_bytes()
+    source, route = np.uintp(split["source"]), split["route"]
     left, right, end = 0, len(entries) - 1, len(entries)
-    for start in range(0, len(entries), STACK_BYTES):
-        run = entries[start : start + STACK_BYTES]
-        for i in range(len(run)):
-            seen[i] = codes[run[i]["row"], source]
-        for i in range(len(run)):
-            goes_right = np.int64(route[seen[i]])
-            if seen[i] == MISSING:
-                fraction = run[i]["fraction"]
-                piece = _piece(split, fraction, 0)
-                goes_right = np.int64(piece == 0)
-                if 0 < piece < fraction:
-                    _place(out, left, run[i], piece)
-                    if end < len(out):
-                        _place(out, end, run[i], fraction - piece)
-                    left, end = left + 1, end + 1
-                    continue
-            # No branch here, as the processor would mispredict it.
-            copy_entry(out, left + (-goes_right & (right - left)), run, i)
-            left, right = left + 1 - goes_right, right - goes_right  # type: ignore[assignment]
+    for i in range(len(entries)):
+        if i + LOOKAHEAD < len(entries):
+            prefetch(codes, entries[i + LOOKAHEAD]["row"], source)
+        code = codes[entries[i]["row"], source]
+        goes_right = np.int64(route[code])
+        if code == MISSING:
+            fraction = entries[i]["fraction"]
+            piece = _piece(split, fraction, 0)
+            goes_right = np.int64(piece == 0)
+            if 0 < piece < fraction:
+                _place(out, left, entries[i], piece)
+                if end < len(out):
+                    _place(out, end, entries[i], fraction - piece)
+                left, end = left + 1, end + 1
+                continue
+        # Writing to both ends, and keeping one, is quicker than waiting to know which.
+        copy_entry(out, left, entries, i)
+        copy_entry(out, right, entries, i)
+        left, right = left + 1 - goes_right, right - goes_right  # type: ignore[assignment]
     return left, end
 
 

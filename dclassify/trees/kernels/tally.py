@@ -10,6 +10,7 @@ import numpy as np
 from dclassify.trees.kernels.compiler import (
     add_at,
     copy_bytes,
+    eight_bytes,
     entry_point,
     inlined,
     prefetch,
@@ -168,23 +169,33 @@ def _add_weights(
 
 @inlined
 def _add_weights_by_stride(codes: np.ndarray, entries: np.ndarray, histogram: np.ndarray) -> None:
-    """The same for every column of a regular histogram, in half the instructions."""
+    """The same for every column of a regular histogram that has at least eight.
+
+    Eight columns are counted at a time, because their cells fit the fastest cache.
+    """
     n_columns = codes.shape[1]
+    for first in range(0, n_columns - 7, 8):
+        _add_columns(codes, entries, histogram, first, 8)
+    if n_columns % 8:
+        _add_columns(codes, entries, histogram, n_columns // 8 * 8, n_columns % 8)
+
+
+@inlined
+def _add_columns(
+    codes: np.ndarray, entries: np.ndarray, histogram: np.ndarray, first: int, count: int
+) -> None:
     for i in range(len(entries)):
-        if i + LOOKAHEAD < len(entries):
+        if first == 0 and i + LOOKAHEAD < len(entries):
             prefetch(codes, entries[i + LOOKAHEAD]["row"], 0)
-            prefetch(codes, entries[i + LOOKAHEAD]["row"], n_columns - 1)
-        row, cells = codes[entries[i]["row"]], histogram[entries[i]["label"]]
-        weight = entries[i]["weight"] * entries[i]["fraction"]
-        for group in range(n_columns // 4):
-            j = 4 * group
-            a, b, c, d = row[j], row[j + 1], row[j + 2], row[j + 3]
-            add_at(cells, j * STRIDE, a, weight)
-            add_at(cells, (j + 1) * STRIDE, b, weight)
-            add_at(cells, (j + 2) * STRIDE, c, weight)
-            add_at(cells, (j + 3) * STRIDE, d, weight)
-        for j in range(n_columns // 4 * 4, n_columns):
-            add_at(cells, j * STRIDE, row[j], weight)
+            prefetch(codes, entries[i + LOOKAHEAD]["row"], codes.shape[1] - 1)
+        cells, weight = (
+            histogram[entries[i]["label"]],
+            entries[i]["weight"] * entries[i]["fraction"],
+        )
+        word = eight_bytes(codes[entries[i]["row"]], first + count - 8) >> 8 * (8 - count)
+        for j in range(8):  # a fixed length, so that it is unrolled
+            if j < count:
+                add_at(cells, (first + j) * STRIDE, word >> 8 * j & 255, weight)
 
 
 @subroutine
