@@ -141,9 +141,8 @@ class Dispatcher:
             with self.link.submitting() as client:
                 future = client.compute(task, workers=[worker.address], allow_other_workers=True)
         else:
-            entries = self.layout.cut(index, part, blocks)
-            order = self._order(worker, partial(Outpost.stock, entries=entries))
-            future = self._submit(worker, carry_out, order)
+            parcel = _Parcel(self.layout.cut(index, part, blocks))
+            future = self._submit(worker, carry_out, self._order(worker, _unpack), parcel)
         worker.arriving.add(index)
         self.traffic.deliveries += 1
         self._watch(future, worker, errand, landed, partial(worker.arriving.discard, index))
@@ -206,9 +205,16 @@ class Dispatcher:
         self._flights.watch(Flight(future, landed, missed, worker))
 
 
+class _Parcel:
+    """Entries for a shelf. As a task's argument, their arrays reach the socket without a copy."""
+
+    def __init__(self, entries: dict[Any, Any]) -> None:
+        self.entries = entries
+
+
+def _unpack(outpost: Outpost, parcel: _Parcel) -> None:
+    outpost.stock(parcel.entries)
+
+
 def _cut_and_stock(index: int, blocks: set[int], outpost: Outpost, part: Any) -> None:
-    entries = outpost.machine.layout.cut(index, part, blocks)
-    # A view would keep the whole part in memory, whatever the shelf has moved to disk.
-    for key, value in entries.items():
-        entries[key] = pickle.loads(pickle.dumps(value, protocol=5))
-    outpost.stock(entries)
+    outpost.stock(outpost.machine.layout.cut(index, part, blocks))

@@ -77,8 +77,9 @@ class Outpost:
                 spaces[key].items += pickle.loads(items)[len(spaces[key]) - start :]
 
     def stock(self, entries: dict[Any, Any]) -> None:
+        # Copies, as a view would keep a whole part or message in memory, and may be unaligned.
         for key, value in entries.items():
-            self.site.shelf.put(key, value)
+            self.site.shelf.put(key, pickle.loads(pickle.dumps(value, protocol=5)))
         with self._lock:
             self.n_deliveries += 1
 
