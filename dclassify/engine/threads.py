@@ -83,6 +83,9 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with on_threads():
             return parallel_map(function, items)
     waiting = deque(enumerate(items))
+    if len(waiting) == 1:
+        stop_if_cancelled()
+        return [function(waiting[0][1])]
     results: list[Any] = [None] * len(waiting)
     helpers: list[Future[None]] = []
 

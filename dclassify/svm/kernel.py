@@ -94,13 +94,11 @@ class Points:
 
     def require_range(self) -> None:
         """Refuse rows whose kernel values would overflow."""
-        kernel = self.kernel
-        with np.errstate(over="ignore"):
-            largest = np.einsum("ij,ij->i", self.X, self.X, dtype=np.float64).max()
-            if kernel.name == "poly":
-                largest = max(
-                    largest, (kernel.gamma * largest + abs(kernel.coef0)) ** kernel.degree
-                )
+        kernel, largest = self.kernel, packing.largest_squared_norm(self.X)
+        if kernel.name == "poly":
+            with np.errstate(over="ignore"):
+                base = np.float64(kernel.gamma * largest + abs(kernel.coef0))
+                largest = max(largest, base**kernel.degree)
         if not largest <= _LARGEST_VALUE:
             raise ValueError(
                 f"The {kernel.name} kernel overflows on this table. "
@@ -155,4 +153,5 @@ class Points:
 
 
 def _as_matrix(X: np.ndarray) -> np.ndarray:
-    return np.require(X, np.float32, ["C", "W", "A"])
+    X = np.asarray(X, np.float32)
+    return X if X.flags.carray else X.copy()

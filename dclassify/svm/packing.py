@@ -29,12 +29,24 @@ class Layout(NamedTuple):
     @classmethod
     def for_distances(cls, X: np.ndarray, gamma: float) -> "Layout":
         """Two-valued columns go last, shifted so that their commoner value is zero."""
-        low, high, n_low, n_high = _column_ends(X)
-        small = gamma * np.square(high - low, dtype=np.float64) <= _INDICATOR_LIMIT
-        indicator = (n_low + n_high >= len(X)) & small
-        origin = np.where(n_low >= n_high, low, high) * indicator
-        order = indicator.argsort(kind="stable").astype(np.uint32)
-        return cls(order, origin[order], len(order) - int(np.count_nonzero(indicator)))
+        return cls(*_indicators_last(X, float(gamma)))
+
+
+@kernel
+def _indicators_last(X: np.ndarray, gamma: float) -> tuple[np.ndarray, np.ndarray, int]:
+    low, high, n_low, n_high = _column_ends(X)
+    order, origin = np.empty(len(low), np.uint32), np.zeros(len(low), np.float32)
+    n_dense, first_sparse = 0, len(low)
+    for column in range(len(low)):
+        is_small = gamma * np.float64(high[column] - low[column]) ** 2 <= _INDICATOR_LIMIT
+        if is_small and n_low[column] + n_high[column] >= len(X):
+            first_sparse -= 1
+            order[first_sparse] = column
+            origin[first_sparse] = low[column] if n_low[column] >= n_high[column] else high[column]
+        else:
+            order[n_dense] = column
+            n_dense += 1
+    return order, origin, n_dense
 
 
 @kernel
@@ -105,3 +117,30 @@ def pack_panels(vectors: tuple, rows: np.ndarray, n_columns: int, width: int) ->
             panels[panel, columns[at], lane] = entries[at]
         panels[panel, n_columns, lane] = norms[row]
     return panels
+
+
+@kernel
+def distinct_rows(rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(rows, return_inverse=True)` for numbers under `n_rows`, without sorting."""
+    place_of, distinct = np.zeros(n_rows, np.int64), np.empty(n_rows, np.int64)
+    for row in rows:
+        place_of[row] = 1
+    n_distinct = 0
+    for row in range(n_rows):
+        is_used, place_of[row], distinct[n_distinct] = place_of[row], n_distinct, row
+        n_distinct += is_used
+    places = np.empty(len(rows), np.int64)
+    for i, row in enumerate(rows):
+        places[i] = place_of[row]
+    return distinct[:n_distinct], places
+
+
+@kernel_with(fastmath={"reassoc"})
+def largest_squared_norm(X: np.ndarray) -> float:
+    largest = 0.0
+    for row in range(len(X)):
+        norm = 0.0
+        for column in range(X.shape[1]):
+            norm += np.float64(X[row, column]) ** 2
+        largest = max(largest, np.inf if np.isnan(norm) else norm)
+    return largest

@@ -29,6 +29,37 @@ _inlined = kernel_with(_nrt=False, forceinline=True)
 
 
 @kernel
+def signed(
+    order: np.ndarray, signs: np.ndarray, slopes: np.ndarray, alpha: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The variables in `order`: their scores without the kernel's part, values and bounds.
+
+    `slopes` are the linear term's coefficients times the signs.
+    """
+    n = len(order)
+    score, beta, low, high = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    for t, variable in enumerate(order):
+        bound = signs[variable] * upper[variable]
+        score[t], beta[t] = -slopes[variable], signs[variable] * alpha[variable]
+        low[t], high[t] = min(bound, 0.0), max(bound, 0.0)
+    return score, beta, low, high
+
+
+@kernel
+def unsigned(
+    order: np.ndarray, slopes: np.ndarray, score: np.ndarray, beta: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The way back: alpha, the kernel's part of each score, and the objective's two sums."""
+    alpha, outputs = np.empty(len(order)), np.empty(len(order))
+    squared_norm = linear_part = 0.0
+    for t, variable in enumerate(order):
+        alpha[variable], outputs[variable] = abs(beta[t]), -score[t] - slopes[variable]
+        squared_norm += beta[t] * outputs[variable]
+        linear_part += beta[t] * slopes[variable]
+    return alpha, outputs, squared_norm, linear_part
+
+
+@kernel
 def extremes(
     score: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -43,6 +74,28 @@ def extremes(
         tops[group], bottoms[group] = top, bottom
         gap = max(gap, top - bottom)
     return tops, bottoms, gap
+
+
+@kernel
+def multipliers(state: tuple) -> tuple[float, float, float]:
+    """Those of the first and last group, and the gap.
+
+    A group's multiplier is its free variables' score, or else the middle of its range.
+    """
+    score, beta, low, high, groups = state
+    tops, bottoms, gap = extremes(score, beta, low, high, groups)
+    levels = np.empty(len(tops))
+    for group in range(len(tops)):
+        total, count = 0.0, 0
+        for t in range(groups[group], groups[group + 1]):
+            if low[t] < beta[t] < high[t]:
+                total, count = total + score[t], count + 1
+        if count == 0:
+            for end in (tops[group], bottoms[group]):
+                if np.isfinite(end):
+                    total, count = total + end, count + 1
+        levels[group] = total / count
+    return levels[0], levels[-1], gap
 
 
 @kernel

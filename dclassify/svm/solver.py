@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dclassify.engine import stop_if_cancelled
-from dclassify.svm import simd, smo
+from dclassify.svm import packing, simd, smo
 from dclassify.svm.kernel import Kernel, Points
 
 _SET_WORK = 2**20  # multiply-adds in a row of the set's matrix: wide rows must still fit the cache
@@ -65,19 +65,14 @@ def solve(
     `start` is moved into the box and balanced, so that `signs @ alpha` is zero. With `fixed_sums`
     the variables of each sign keep the sum they start with.
     """
-    signs, upper = np.asarray(signs, np.float64), np.asarray(upper, np.float64)
+    signs, upper = np.array(signs, np.float64), np.array(upper, np.float64)
     rows = np.arange(len(signs)) if rows is None else rows
     alpha = np.zeros(len(signs)) if start is None else np.clip(start, 0, upper)
-    alpha = alpha if fixed_sums else _balanced(alpha, signs)
+    if start is not None and not fixed_sums:
+        alpha = _balanced(alpha, signs)
     order, groups = _arrange(signs, fixed_sums)
-    bound = (signs * upper)[order]
-    state = (
-        (-signs * linear)[order],
-        (signs * alpha)[order],
-        np.minimum(bound, 0),
-        np.maximum(bound, 0),
-        groups,
-    )
+    slopes = signs * linear
+    state = (*smo.signed(order, signs, slopes, alpha, upper), groups)
     # A linear machine does not depend on the origin, but float32 products do.
     origin = (
         X.mean(axis=0, dtype=np.float64).astype(np.float32) if kernel.name == "linear" else None
@@ -85,24 +80,21 @@ def solve(
     points = Points.of(kernel, X if origin is None else X - origin)
     points.require_range()
     problem = _Problem(points, rows[order], *state)
-    problem.follow(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
+    if start is not None:
+        problem.follow(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
     steps = problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
 
-    alpha[order] = np.abs(problem.beta)
-    outputs = np.empty(len(signs))
-    outputs[order] = -problem.score
-    outputs -= signs * linear
-    levels = problem.levels()
+    alpha, outputs, squared_norm, linear_part = smo.unsigned(order, slopes, *problem.state[:2])
+    first, last, gap = smo.multipliers(problem.state)
     shift = 0.0 if origin is None else float(np.bincount(rows, signs * alpha) @ points.X @ origin)
-    squared_norm = float((signs * alpha) @ outputs)
     return Solution(
         alpha=alpha,
         outputs=outputs + shift,
-        bias=float(levels.mean()) - shift,
-        margin=float(levels[0] - levels[-1]) / 2,
+        bias=(first + last) / 2 - shift,
+        margin=(first - last) / 2,
         squared_norm=squared_norm,
-        objective=squared_norm / 2 + float(np.sum(linear * alpha)),
-        converged=smo.extremes(*problem.state)[2] <= tol,
+        objective=squared_norm / 2 + linear_part,
+        converged=gap <= tol,
         steps=steps,
     )
 
@@ -204,9 +196,8 @@ class _Problem:
 
     def _pack(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows (regression has two variables for each), and each variable's place."""
-        used = np.zeros(len(self.points.X), bool)
-        used[self.rows] = True
-        return self.points.pack(np.flatnonzero(used)), np.cumsum(used)[self.rows] - 1
+        distinct, places = packing.distinct_rows(self.rows, len(self.points.X))
+        return self.points.pack(distinct), places
 
     def follow(self, rows: np.ndarray, changes: np.ndarray) -> None:
         """Bring the scores up to date with changes to the coefficients of `rows`."""
@@ -214,14 +205,3 @@ class _Problem:
         if len(moved):
             packed, places = self.packed = self.packed or self._pack()
             self.score -= self.points.expand(packed, rows[moved], changes[moved])[places]
-
-    def levels(self) -> np.ndarray:
-        """Each group's multiplier: its free variables' score, or else the middle of its range."""
-        tops, bottoms, _ = smo.extremes(*self.state)
-        free = (self.low < self.beta) & (self.beta < self.high)
-        levels = np.zeros(len(tops))
-        for group, ends in enumerate(zip(tops, bottoms, strict=True)):
-            span = slice(self.groups[group], self.groups[group + 1])
-            scores = self.score[span][free[span]] if free[span].any() else np.array(ends)
-            levels[group] = scores[np.isfinite(scores)].mean()
-        return levels

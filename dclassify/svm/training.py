@@ -110,10 +110,10 @@ class Trainer:
         weights = self.rows.weights(block)
         wanted = weights > 0
         if classes is not None:
-            wanted &= np.isin(block.target, classes)
+            wanted &= np.bincount(classes, minlength=self.rows.schema.n_classes)[block.target] > 0
         at = np.flatnonzero(wanted)
         draws = row_uniforms(self.seed or 0, block.start, len(block))[at]
-        X = self.encoder.transform(block.values[at])
+        X = self.encoder.transform(block.values_of(at))
         return Sample(block.start + at, X, block.target[at], weights[at], draws)
 
     def _fit_all(self, pieces: list[Sample]) -> Trained:
