@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from dclassify.data.cells import printable
-from dclassify.data.writers import SHEET_ROWS
+from dclassify.data.writers.workbook import SHEET_ROWS
 from dclassify.evaluation import Evaluation, wording
 from dclassify.evaluation.measures import title_of
 from dclassify.evaluation.wording import amount, figure

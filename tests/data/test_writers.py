@@ -31,7 +31,7 @@ def sample():
 
 @pytest.mark.parametrize("suffix", writers.TABLE_SUFFIXES)
 def test_partitions_come_back_in_order_with_their_values(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(writers, "PARTITIONS_AT_ONCE", 2)
+    monkeypatch.setattr(writers.partitions, "PARTITIONS_AT_ONCE", 2)
     padded = pd.concat([sample().head(1).assign(id=0), sample()], ignore_index=True)
     lazy = dd.from_pandas(padded, chunksize=1)
     write_table(lazy[lazy["id"] > 0], tmp_path / f"result{suffix}")
@@ -72,7 +72,7 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch, name):
             raise OSError("lost")
         return sample()
 
-    monkeypatch.setattr(writers, "PARTITIONS_AT_ONCE", 1)
+    monkeypatch.setattr(writers.partitions, "PARTITIONS_AT_ONCE", 1)
     (tmp_path / name).write_text("earlier")
     with pytest.raises(OSError, match="lost"):
         write_table(dd.from_map(part, [0, 1], meta=sample()), tmp_path / name)
@@ -84,6 +84,6 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, monkeypatch):
         write_table(sample(), tmp_path / "result.json")
     with pytest.raises(ValueError, match="40,000 characters"):
         write_table(pd.DataFrame({"x": ["a" * 40_000]}), tmp_path / "result.xlsx")
-    monkeypatch.setattr(writers, "SHEET_ROWS", 4)
+    monkeypatch.setattr(writers.workbook, "SHEET_ROWS", 4)
     with pytest.raises(ValueError, match=r"Write a .csv or .parquet"):
         write_table(sample(), tmp_path / "result.xlsx")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dclassify.data.cells import spell
 from dclassify.data.files import Address
-from dclassify.data.writers import (
+from dclassify.data.writers.workbook import (
     CELL_CHARACTERS,
     SHEET_COLUMNS,
     SHEET_ROWS,
