@@ -163,7 +163,9 @@ def _read_every_way(values: pa.Array) -> dict[str, pa.Array]:
 def _traits(values: pa.Array, readings: dict[str, pa.Array]) -> set[str]:
     digits = pc.ascii_is_decimal(pc.ascii_ltrim(values, "-"))
     padded = pc.and_(pc.starts_with(values, "0"), pc.not_equal(values, "0"))
+    percentages = pc.match_substring(values, "%")
     found = {
+        "percentages": percentages.true_count,
         "leading zeros": pc.and_(padded, digits).true_count,
         "not only digits": digits.false_count,
         "units": readings["."].null_count and not matches(values, _WITH_UNIT).false_count,
@@ -173,6 +175,8 @@ def _traits(values: pa.Array, readings: dict[str, pa.Array]) -> set[str]:
         if numbers.null_count < len(numbers):
             largest = pc.max(pc.abs(numbers)).as_py()
             found[f"fractions{decimal}"] = pc.not_equal(pc.floor(numbers), numbers).true_count
+            above_one = pc.and_not(pc.greater(pc.abs(numbers), 1), percentages)
+            found[f"bare above one{decimal}"] = above_one.true_count
             found[f"long{decimal}"] = largest >= EXACT_DOUBLES
             found[f"huge{decimal}"] = largest >= INT64_LIMIT
     return {trait for trait, present in found.items() if present}

@@ -76,6 +76,12 @@ class Judge:
                 stacklevel=2,
             )
         traits = evidence.traits
+        if {"percentages", f"bare above one{decimal}"} <= traits:
+            warnings.warn(
+                f"Column {name!r} mixes percentages and plain numbers. It was read as written: "
+                "12% as 0.12, and 12 as 12. If all are percentages, give each its sign.",
+                stacklevel=2,
+            )
         has_gaps = bool(traits & {"gaps", "marks"} or self.options.missing)
         if "long." in traits and not traits & {"huge.", "not only digits"}:
             return Reading("digits", "Int64" if has_gaps else "int64")

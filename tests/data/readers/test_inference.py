@@ -117,6 +117,13 @@ def test_mixed_currencies_are_refused(column):
         column("$5", "7 €")
 
 
+def test_percentages_among_larger_plain_numbers_get_a_warning(column, recwarn):
+    assert column("12%", "0", "0.5", "150%") == [0.12, 0, 0.5, 1.5]
+    assert not recwarn
+    with pytest.warns(UserWarning, match="mixes percentages and plain numbers"):
+        assert column("12%", "15") == [0.12, 15]
+
+
 def test_flags_override_each_guess(column, read):
     assert column("-999", "-999.0", "5", missing=[-999]) == [None, None, 5]
     assert column("?", "a") == [None, "a"]
