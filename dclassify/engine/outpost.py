@@ -4,6 +4,7 @@ A task names the worker that it is meant for, and carries no dependency on the b
 worker dies, Dask runs the task elsewhere. There it reports a miss, and the client plans again.
 """
 
+import copy
 import ctypes
 import math
 import pickle
@@ -79,7 +80,7 @@ class Outpost:
     def stock(self, entries: dict[Any, Any]) -> None:
         # Copies, as a view would keep a whole part or message in memory, and may be unaligned.
         for key, value in entries.items():
-            self.site.shelf.put(key, pickle.loads(pickle.dumps(value, protocol=5)))
+            self.site.shelf.put(key, copy.deepcopy(value))
         with self._lock:
             self.n_deliveries += 1
 
