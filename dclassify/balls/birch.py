@@ -73,6 +73,10 @@ class Birch(Learner):
         """For each row, the position in `balls_` of the nearest centre, after scaling."""
         return apply(self, X, self._nearest)
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give each row's nearest ball."""
+        return self.fit(X, y, sample_weight).predict(X)
+
     def _check_parameters(self) -> None:
         check_number("threshold", self.threshold, at_least=0)
         check_integer("max_balls", self.max_balls, at_least=1)

@@ -45,8 +45,10 @@ def command(
 
     model = dc.load(model_path)
     schema = model.schema_
-    if schema.target is None:
-        raise click.UsageError(f"{model_path} was trained without a target.")
+    if schema.target is None or isinstance(model, dc.Birch):
+        raise click.UsageError(f"{model_path} predicts no target, so it cannot be evaluated.")
+    if inputs := set(target) & set(schema.names):
+        raise click.UsageError(f"--target {min(inputs)!r} is a column that the model reads.")
     if target:  # so that the labels are read as the model's own
         schema = replace(schema, target=replace(schema.target, names=tuple(target)))
     with cluster.connect():

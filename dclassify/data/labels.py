@@ -43,7 +43,7 @@ def _check_labels(labels: np.ndarray, name: str) -> None:
         if (fractions := labels[labels != np.round(labels)]).size:
             raise ValueError(
                 f"Unknown label type: target {name!r} is continuous (it holds {fractions[0]}). "
-                "Use a regressor, or turn the numbers into classes."
+                "Turn the numbers into classes or, to predict them, use a regressor."
             )
     if len(labels) > MAX_CLASSES:
         raise ValueError(

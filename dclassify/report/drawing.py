@@ -79,4 +79,5 @@ def as_svg(draw: Callable[..., object], size: tuple[float, float]) -> str:
 
 def require(choice: Any, choices: Iterable[Any], what: str) -> None:
     if choice not in choices:
-        raise ValueError(f"{choice!r} is not a {what}. Choose from {listing(choices)}.")
+        advice = f"Choose from {listing(choices)}." if list(choices) else "There is none."
+        raise ValueError(f"{choice!r} is not a {what}. {advice}")

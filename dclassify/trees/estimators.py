@@ -53,6 +53,12 @@ class _DecisionTree(Exports, Predictor):
         used = dict(zip(schema.names, self.tree_.importances(schema.n_columns), strict=True))
         return np.array([used.get(name, 0.0) for name in schema.inputs])
 
+    def plot_importances(self, top: int = 20, ax: Any = None) -> Any:
+        """Plot the `top` largest of `feature_importances_`."""
+        from dclassify.report import plot_importances
+
+        return plot_importances(self.feature_importances_, self.schema_.inputs, top, ax)
+
     def get_depth(self) -> int:
         check_is_fitted(self)
         return int(self.tree_.depth[-1])

@@ -172,3 +172,9 @@ def test_predict_gives_the_nearest_ball():
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         dc.Birch(**parameters).fit(blobs(30), np.arange(30) % 3)
+
+
+def test_fit_predict_gives_each_rows_nearest_ball():
+    X, birch = blobs(500), dc.Birch(max_balls=12)
+    nearest = birch.fit_predict(X)
+    assert (nearest == pairwise_distances_argmin_min(X, centres_of(birch))[0]).all()

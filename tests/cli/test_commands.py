@@ -252,3 +252,10 @@ def test_rules_can_stay_undecided_but_have_no_nodes(run, refusal):
     Path("new.csv").write_text("age,income,zip\n,,99999\n")
     assert table(run("predict m.dcm new.csv --unmatched undecided"))["predicted"].isna().all()
     assert "is for trees" in refusal("predict m.dcm new.csv --unmatched node")
+
+
+def test_evaluate_names_what_cannot_be_judged(run, refusal, people):
+    run("train people.csv --target label --model tree --out m.dcm")
+    assert "the model reads" in refusal("evaluate m.dcm people.csv --target zip")
+    dc.save(dc.Birch(max_balls=9).fit(people, "label"), "balls.dcm")
+    assert "predicts no target" in refusal("evaluate balls.dcm people.csv")

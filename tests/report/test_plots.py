@@ -10,6 +10,7 @@ from dclassify.evaluation import Confusion, evaluate
 from dclassify.report import plot_history, plot_importances
 from dclassify.report.drawing import as_svg
 from dclassify.report.evaluation_plots import CURVE_STEPS
+from dclassify.trees import DecisionTreeClassifier
 from tests.evaluation.given import GivenScores, scored_table
 
 LABELS = [r"$\oops$", "<b>", "_low"]
@@ -65,3 +66,9 @@ def test_a_wrong_choice_lists_the_right_ones(evaluation, history, ax):
         evaluation.plot_lift(["high"], ax=ax)
     with pytest.raises(ValueError, match="'decision_rate'"):
         plot_history(history, "speed", ax=ax)
+
+
+def test_a_tree_plots_its_importances(ax):
+    table = pd.DataFrame({"useful": [0, 0, 1, 1], "idle": [0, 1, 0, 1]})
+    DecisionTreeClassifier().fit(table, list("aabb")).plot_importances(top=1, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["useful"]

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-REPORT_SUFFIXES = (".html", ".xlsx")
+REPORT_SUFFIXES = (".html", ".htm", ".xlsx")
 
 
 def print_table(frame: Any, index: bool = False) -> None:
