@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dclassify.data.readers.sources import Source
 from dclassify.data.readers.text import PADDING, blank_out
 
 PARTITION_BYTES = 64 << 20
@@ -27,6 +28,9 @@ class Cells:
 
 class Piece(Protocol):
     """A run of rows in one file."""
+
+    @property
+    def source(self) -> Source: ...
 
     def read(self) -> Cells:
         """The rows. The same on every call."""

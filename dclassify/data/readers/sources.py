@@ -35,6 +35,7 @@ class Source:
     filesystem: fsspec.AbstractFileSystem
     path: str
     version: str
+    stamp: str  # coarser than `version`, but the same on every host
     encoding: str | None = None
 
     @property
@@ -44,6 +45,14 @@ class Source:
     @property
     def format(self) -> str:
         return _format_of(self.path) or "text"
+
+    def require_unchanged(self) -> None:
+        """A piece may be read again hours later, and must not then come from another file."""
+        if _stamp(self.filesystem, self.path) != self.stamp:
+            raise ValueError(
+                f"{self.name} changed after it was opened. Read it again. If workers have their "
+                "own copies, make them with the same modification time (cp -p, rsync -a)."
+            )
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -170,13 +179,23 @@ def find_sources(
     if not paths:
         raise FileNotFoundError(f"No file matches {address}.")
     paths.sort(key=natural_sort_key)
-    sources = [Source(filesystem, path, str(filesystem.ukey(path)), encoding) for path in paths]
+    sources = [
+        Source(filesystem, path, str(filesystem.ukey(path)), _stamp(filesystem, path), encoding)
+        for path in paths
+    ]
     if len(examples := {source.format: source.name for source in sources}) > 1:
         raise ValueError(
             f"{address} holds files of several formats ({', '.join(examples.values())}). "
             "Choose one with a pattern such as '*.csv'."
         )
     return sources, root
+
+
+def _stamp(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
+    """The size, and an object store's tag or else the second of the last change."""
+    info = filesystem.info(path)
+    second = int(info["mtime"]) if isinstance(info.get("mtime"), int | float) else None
+    return f"{info['size']} {info.get('ETag') or info.get('etag') or second}"
 
 
 def _tables_under(filesystem: fsspec.AbstractFileSystem, folder: str, address: str) -> list[str]:

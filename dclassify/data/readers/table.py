@@ -91,6 +91,10 @@ class Part:
     piece: Piece
     renames: tuple[tuple[str, str], ...]
 
+    @property
+    def source(self) -> Source:
+        return self.piece.source
+
     def read(self) -> Cells:
         cells = self.piece.read()
         renames = dict(self.renames)
@@ -196,7 +200,10 @@ def _merged(findings: Sequence[Findings], names: Sequence[str]) -> dict[str, Evi
 def _read_partition(
     part: Part, rows: range, readings: Mapping[str, Reading], missing: tuple[str, ...] | None
 ) -> pd.DataFrame:
-    cells = part.read()
+    try:
+        cells = part.read()
+    finally:  # a change is also the likeliest cause of a failure
+        part.source.require_unchanged()
     if len(cells.records) != len(rows):
         raise ValueError(f"{part.locate(0)}: the file changed after it was opened. Read it again.")
     columns = {name: how.apply(cells.columns[name], missing) for name, how in readings.items()}

@@ -2,12 +2,16 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import shutil
 import zipfile
 
 import fsspec
+import pandas as pd
 import pyarrow as pa
 import pytest
 
+from dclassify import write_table
 from dclassify.data.readers import read_table
 
 CONTENT = b"n,label\n" + b"".join(b"%d,a\n" % n for n in range(300))
@@ -101,3 +105,22 @@ def test_a_missing_file_gets_a_suggestion(saved, tmp_path):
 def test_a_bad_option_is_named(saved, option):
     with pytest.raises(ValueError, match=f"--{next(iter(option))}"):
         read_table(saved(CONTENT), **option)
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet", "table.xlsx"])
+def test_a_file_rewritten_with_as_many_rows_is_noticed(tmp_path, name):
+    path = tmp_path / name
+    write_table(pd.DataFrame({"x": [1, 2], "y": ["a", "b"]}), path)
+    os.utime(path, (0, 0))
+    table = read_table(path)
+    write_table(pd.DataFrame({"x": [1, 2], "y": ["b", "a"]}), path)
+    with pytest.raises(ValueError, match=f"{name} changed after it was opened"):
+        table.compute(scheduler="sync")
+
+
+def test_a_copy_with_the_same_time_serves_as_the_file(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("x,y\n1,a\n2,b\n")
+    table = read_table(path)
+    shutil.copy2(path.rename(tmp_path / "original.csv"), path)
+    assert table.compute(scheduler="sync")["y"].tolist() == ["a", "b"]
