@@ -8,10 +8,12 @@ Whoever can reach a Dask port can run code there. So a port is opened beyond loo
 TLS, or with --no-tls, and Dask's web pages, which have no login, stay on loopback.
 """
 
+import errno
 import ipaddress
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -36,6 +38,17 @@ def options(*decorators):
     return apply
 
 
+def check_memory(context, parameter, size):
+    from dask.utils import parse_bytes
+
+    try:
+        if size != "auto":
+            parse_bytes(size)
+    except ValueError as error:
+        raise click.BadParameter(f"{size!r} is not a size such as 4GB.") from error
+    return size
+
+
 security_options = options(
     click.option("--tls-ca-file", metavar="PATH", help="The authority that signed all members."),
     click.option("--tls-cert", metavar="PATH", help="This host's certificate."),
@@ -45,7 +58,12 @@ security_options = options(
 worker_options = options(
     click.option("--count", type=click.IntRange(1), help="Workers per host [cores / threads]."),
     click.option("--threads", type=click.IntRange(1), default=1, help="Per worker [1]."),
-    click.option("--memory", default="auto", help="Per worker, such as 4GB [an equal share]."),
+    click.option(
+        "--memory",
+        default="auto",
+        callback=check_memory,
+        help="Per worker, such as 4GB [an equal share].",
+    ),
     click.option("--scratch", metavar="PATH", help="A local disk for blocks beyond memory."),
     click.option("--no-preload", is_flag=True, help="Compile kernels when they are first used."),
 )
@@ -67,6 +85,7 @@ def main():
 def scheduler(host, port, tethered, **security):
     """Run the scheduler on this host."""
     check_exposure([host], **security)
+    check_port(host, port)
     flags = as_flags(host=host, port=port, protocol=protocol(security))
     run_dask("scheduler", flags, security, tethered)
 
@@ -122,6 +141,8 @@ def cluster(scheduler_host, worker_hosts, shell, port, **settings):
     check_exposure([scheduler_host, *worker_hosts], **security)
     if is_loopback(scheduler_host) and not all(map(is_loopback, worker_hosts)):
         raise click.UsageError("Give a --scheduler-host that the other hosts can reach.")
+    if is_loopback(scheduler_host):  # on another host, its own launcher checks
+        check_port(scheduler_host, port)
     for name in ("tls_ca_file", "tls_cert", "tls_key"):  # a remote shell starts in another folder
         settings[name] = security[name] = security[name] and Path(security[name]).absolute()
     name = f"[{scheduler_host}]" if ":" in scheduler_host else scheduler_host
@@ -160,6 +181,19 @@ def check_exposure(hosts, tls_ca_file, tls_cert, tls_key, no_tls):
                 f"Without TLS, anyone who can reach {host} could run code on the cluster. Give "
                 "--tls-ca-file, --tls-cert and --tls-key, or --no-tls on a private network."
             )
+
+
+def check_port(host, port):
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((host, port))
+        except OSError as error:
+            is_taken = error.errno == errno.EADDRINUSE
+            advice = "Give another --port." if is_taken else "Check the host."
+            raise click.ClickException(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. {advice}"
+            ) from error
 
 
 def is_loopback(host):

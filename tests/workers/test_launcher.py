@@ -1,11 +1,13 @@
 """The launcher's decisions. Nothing is started here."""
 
 import shlex
+import socket
 
 import click
 import pytest
+from click.testing import CliRunner
 
-from workers.launch import check_exposure, on_host
+from workers.launch import check_exposure, cluster, on_host
 
 NO_FLAGS = {"tls_ca_file": None, "tls_cert": None, "tls_key": None, "no_tls": False}
 
@@ -36,3 +38,13 @@ def test_arguments_reach_a_remote_shell_as_they_are():
     assert shell == ["ssh", "-p", "22", "me@node.example"]
     assert shlex.split(line) == arguments
     assert on_host("127.0.0.1", "ssh {host}", arguments) == arguments
+
+
+def test_a_busy_port_and_a_wrong_size_are_refused_before_anything_starts():
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        port = ["--port", str(ours.getsockname()[1])]
+        busy = CliRunner().invoke(cluster, port)
+        wrong = CliRunner().invoke(cluster, [*port, "--memory", "lots"])
+    assert (busy.exit_code, busy.stdout) == (1, "")
+    assert "Give another --port" in busy.stderr
+    assert "'lots' is not a size" in wrong.stderr
