@@ -10,6 +10,7 @@ demo: $(VENV)/.product
 	mkdir -p $(DEMO)
 	$(BIN)/dclassify train scenarios/data/adult.parquet --target target --model bagging --base tree \
 		--set estimator__max_depth=12 --seed 0 --workers 2 --out $(DEMO)/adult.dcm
+	@echo "On the training rows. The out-of-bag figure above is the one to expect on new rows."
 	$(BIN)/dclassify evaluate $(DEMO)/adult.dcm scenarios/data/adult.parquet --report $(DEMO)/adult.html
 
 test: $(VENV)/.development browser

@@ -11,6 +11,7 @@ from dclassify.cli.shared import (
     cluster_options,
     json_option,
     note,
+    note_resumption,
     print_json,
     print_table,
     reading_options,
@@ -57,6 +58,7 @@ def command(
         problem = file.targets().pose(file.reader(reader).read(data), tasks)
         sweep = file.build(problem.task, list(problem.frame.columns))
         sweep.set_params(refit=bool(out), checkpoint=checkpoint or file.address("checkpoint"))
+        note_resumption(sweep, "fits")
         sweep.fit(problem.frame, problem.target, sample_weight=problem.weight)
         _show(sweep, as_json)
         for name, model_path in {"best_estimator_": out, "integration_": integrated}.items():

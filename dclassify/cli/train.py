@@ -15,6 +15,7 @@ from dclassify.cli.shared import (
     cluster_options,
     model_options,
     note,
+    note_resumption,
     reading_options,
     target_options,
 )
@@ -64,6 +65,7 @@ def command(
             _recall_weights(problem, model.schema_)
         else:
             model = choice.build(problem.task)
+        note_resumption(model, "members")
         model.fit(problem.frame, problem.target, sample_weight=problem.weight)
         if earlier:
             model.set_params(warm_start=False)

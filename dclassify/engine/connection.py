@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -137,8 +138,9 @@ def _join(target: Any, options: dict[str, Any]) -> Any:
     try:
         return distributed.Client(target, **options)
     except OSError as error:
+        cause = re.sub(r"in <.*?>: ", "", str(error.__cause__ or error))
         raise ClusterError(
-            f"Cannot join a Dask scheduler at {target}: {error.__cause__ or error}. Check the "
+            f"Cannot join a Dask scheduler at {target}: {cause}. Check the "
             "address, whether the scheduler uses TLS, and the certificates if it does."
         ) from error
     except TypeError as error:
@@ -148,5 +150,8 @@ def _join(target: Any, options: dict[str, Any]) -> Any:
 
 
 def _leave(client: Any) -> None:
-    with suppress(TimeoutError):  # a frozen scheduler: the error that says so is on its way up
+    """If the scheduler is lost or frozen, the error that says so is on its way up already."""
+    from distributed.utils import silence_logging_cmgr
+
+    with suppress(TimeoutError), silence_logging_cmgr(logging.CRITICAL):
         client.close(timeout=LEAVING_SECONDS)

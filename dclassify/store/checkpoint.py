@@ -46,8 +46,7 @@ class Checkpoint:
         if system.isfile(folder):
             raise ValueError(f"A checkpoint is a folder, but {self.folder} is a file.")
         system.makedirs(folder, exist_ok=True)
-        files = (path.rpartition("/")[2] for path in system.find(folder, maxdepth=1))
-        self._names = {file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)}
+        self._names = _names_in(self.folder)
         if _JOB not in self:
             self._names = set()
             self.save(_JOB, {**job, "seed": self.seed})
@@ -59,6 +58,18 @@ class Checkpoint:
                     "Choose another folder, or delete this one to start afresh."
                 )
         self.seed = stored["seed"]
+
+
+def count_finished(folder: Any) -> int:
+    """How many pieces of work a checkpoint holds. There may be no folder yet."""
+    names = _names_in(folder)
+    return len(names) - 1 if _JOB in names else 0
+
+
+def _names_in(address: Any) -> set[str]:
+    system, folder = fsspec.core.url_to_fs(address)
+    files = (path.rpartition("/")[2] for path in system.find(folder, maxdepth=1))
+    return {file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)}
 
 
 def open_checkpoint(

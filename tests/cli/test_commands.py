@@ -259,3 +259,9 @@ def test_evaluate_names_what_cannot_be_judged(run, refusal, people):
     assert "the model reads" in refusal("evaluate m.dcm people.csv --target zip")
     dc.save(dc.Birch(max_balls=9).fit(people, "label"), "balls.dcm")
     assert "predicts no target" in refusal("evaluate balls.dcm people.csv")
+
+
+def test_a_resumed_run_says_so(run):
+    line = "train people.csv --target label --model bagging --checkpoint saved --out m.dcm"
+    assert "Resuming" not in run(f"{line} --set n_estimators=3").stderr
+    assert "Finished members: 3." in run(f"{line} --set n_estimators=5").stderr

@@ -5,7 +5,7 @@ object. Nothing here imports a numerical library until it is called.
 """
 
 from dclassify.cli.shared.cluster import Cluster, cluster_options
-from dclassify.cli.shared.messages import note, suggestion
+from dclassify.cli.shared.messages import note, note_resumption, suggestion
 from dclassify.cli.shared.models import ModelChoice, model_options
 from dclassify.cli.shared.output import (
     check_writable,
@@ -28,6 +28,7 @@ __all__ = [
     "json_option",
     "model_options",
     "note",
+    "note_resumption",
     "print_json",
     "print_table",
     "reading_options",

@@ -66,3 +66,12 @@ def _explain(error: Exception) -> str:
     if isinstance(error, ValueError | OSError | ImportError | RuntimeError):
         return text
     return f"{text} ({type(error).__name__})\nFor details, run `dclassify --traceback ...`."
+
+
+def note_resumption(model: Any, what: str) -> None:
+    """Say if `model` has a checkpoint with finished work, which is called `what`."""
+    from dclassify.store.checkpoint import count_finished
+
+    folder = getattr(model, "checkpoint", None)
+    if isinstance(folder, str) and (n_finished := count_finished(folder)):
+        note(f"Resuming from {folder}. Finished {what}: {n_finished:,}.")
