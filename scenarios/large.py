@@ -25,7 +25,6 @@ def add_cluster_flags(parser):
 
 
 def connect(options):
-
     if options.scheduler:
         return dc.connect(scheduler=options.scheduler)
     return dc.connect(workers=options.workers, memory_limit=options.memory)
