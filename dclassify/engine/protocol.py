@@ -4,11 +4,11 @@ A job is a generator. It yields a list of requests and receives a list of replie
 of many jobs can be joined into one round. Learners use the functions in `jobs`, not these classes.
 """
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from dclassify.engine.interrupts import revealing_interrupts
 from dclassify.engine.shelf import Shelf
 
 T = TypeVar("T")
@@ -56,20 +56,6 @@ class Failure:
     """The reply to a request that raised. It fails the job that asked, and no other."""
 
     error: Exception
-
-
-@contextmanager
-def revealing_interrupts() -> Iterator[None]:
-    """Ctrl-C during a kernel that returns a tuple of arrays arrives wrapped in SystemErrors."""
-    try:
-        yield
-    except SystemError as error:
-        cause = error.__cause__
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if isinstance(cause, KeyboardInterrupt):
-            raise cause from None
-        raise
 
 
 def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:

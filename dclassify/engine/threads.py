@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from dclassify.engine import settings
 from dclassify.engine.context import CANCELLED, stop_if_cancelled, using
-from dclassify.engine.protocol import revealing_interrupts
+from dclassify.engine.interrupts import repeating_dropped_interrupts, revealing_interrupts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -72,7 +72,12 @@ def on_threads(count: int | None = None) -> Iterator[None]:
         yield
         return
     crew = Crew(count or settings.threads())
-    with crew.working(), using(CANCELLED, threading.Event()), revealing_interrupts():
+    with (
+        crew.working(),
+        using(CANCELLED, threading.Event()),
+        revealing_interrupts(),
+        repeating_dropped_interrupts(),
+    ):
         yield
 
 

@@ -131,6 +131,23 @@ def test_ctrl_c_stops_running_tasks(client, tmp_path, small_blocks):
         assert table.run(summarise(len, operator.add)) == 200
 
 
+def test_ctrl_c_that_lands_in_a_finalizer_still_ends_the_job():
+    class Interrupted:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def job():
+        Interrupted()
+        for _ in range(3000):
+            time.sleep(0.01)
+            yield from summarise(len, operator.add)
+
+    hook = sys.unraisablehook
+    with Table(np.eye(3)) as table, pytest.raises(KeyboardInterrupt):
+        table.run(job())
+    assert sys.unraisablehook is hook
+
+
 def test_ctrl_c_ends_a_command_and_its_local_cluster_quietly(trials, tmp_path):
     flags = "--target target --task classification --workers 1"
     flags += " --model boosting --set n_estimators=100000"
