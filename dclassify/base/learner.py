@@ -99,6 +99,10 @@ class Learner(BaseEstimator):
         """Whether `fit` adds to the present model instead of replacing it."""
         return False
 
+    def _has_quick_passes(self) -> bool:
+        """Whether all its work is in passes that cost little more than reading the rows."""
+        return False
+
     # What a subclass, or an ensemble, calls.
 
     def _train(self, rows: Rows) -> Job[Self]:

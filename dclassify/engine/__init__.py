@@ -3,7 +3,15 @@
 from dclassify.engine.bars import progress
 from dclassify.engine.connection import connect, open_engine
 from dclassify.engine.context import capacity, stop_if_cancelled, warn
-from dclassify.engine.jobs import accumulate, gather, once, spawn, summarise, together
+from dclassify.engine.jobs import (
+    accumulate,
+    gather,
+    in_few_rounds,
+    once,
+    spawn,
+    summarise,
+    together,
+)
 from dclassify.engine.local import Engine
 from dclassify.engine.protocol import ClusterError, Job
 from dclassify.engine.shelf import Shelf
@@ -20,6 +28,7 @@ __all__ = [
     "capacity",
     "connect",
     "gather",
+    "in_few_rounds",
     "on_threads",
     "once",
     "open_engine",

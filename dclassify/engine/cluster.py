@@ -24,6 +24,7 @@ from dclassify.engine.bars import reading_bar
 from dclassify.engine.context import Capacity, capacity
 from dclassify.engine.dispatch import Dispatcher, Errand, Traffic
 from dclassify.engine.flights import MAX_DEATHS, Flight, Flights, workers_keep_dying
+from dclassify.engine.interrupts import repeating_dropped_interrupts
 from dclassify.engine.link import Link
 from dclassify.engine.local import Engine, plan
 from dclassify.engine.machine import finish
@@ -71,7 +72,7 @@ class ClusterEngine(Engine, Server):
             results[index] = result
             bar.update()
 
-        with reading_bar(len(self.parts)) as bar, closing(flights):
+        with reading_bar(len(self.parts)) as bar, closing(flights), repeating_dropped_interrupts():
             for left in _until_done(range(len(self.parts)), results):
                 tasks = [look(self.parts[index], dask_key_name=link.new_key()) for index in left]
                 with link.submitting() as client:
@@ -132,7 +133,8 @@ class ClusterEngine(Engine, Server):
     def serve_children(self, children: list[Child]) -> list[Any]:
         threads = min(worker.threads for worker in self.roster.present())
         room = capacity().shared_by(len(children))
-        room = replace(room, slots=min(room.slots, threads), siblings=1, remote=False)
+        slots = min(room.slots, threads)
+        room = replace(room, slots=slots, siblings=1, remote=False, compact=False)
         batches = _Batches(children, capacity().slots)
         self.roster.want(len(children))
         self.dispatcher.run(

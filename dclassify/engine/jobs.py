@@ -72,6 +72,13 @@ def spawn(
     return (yield from together(map(child, range(len(starts)))))
 
 
+def in_few_rounds(start: Callable[[], Job[T]]) -> Job[T]:
+    """Run a child job of many quick passes: whole on one worker, if sharing them would not pay."""
+    if capacity().compact:
+        return (yield from _ask([Child(start, lambda result: None, [], batched=False)]))[0]
+    return (yield from together([start()]))[0]
+
+
 def together(jobs: Iterable[Job[T]]) -> Job[list[T]]:
     """Advance several jobs here, joining their requests into shared rounds."""
     room = capacity()

@@ -17,6 +17,9 @@ from dclassify.engine.threads import on_threads, parallel_map
 
 T = TypeVar("T")
 
+# A thread passes over about this much of a table while a cluster makes one empty round.
+BYTES_PER_ROUND_TRIP = 2**28
+
 
 class Engine:
     """Runs jobs over one table, made from `parts`: values in memory, or Dask `Delayed`s."""
@@ -75,10 +78,13 @@ def plan(layout: Layout, slots: int, memory: int, threads: int, remote: bool = F
     strategy = settings.strategy()
     # Derived forms and per-row caches need about as much room again as the table.
     fits = 2 * layout.nbytes <= memory * settings.SHELF_SHARE
+    partitioned = strategy == "partition" or (strategy == "auto" and not fits)
+    saved_by_sharing = layout.nbytes / threads - layout.nbytes / slots
     return Capacity(
         slots=slots,
         memory=int(memory * settings.GATHER_SHARE / threads),
-        partitioned=strategy == "partition" or (strategy == "auto" and not fits),
+        partitioned=partitioned,
         remote=remote,
+        compact=remote and not partitioned and saved_by_sharing <= BYTES_PER_ROUND_TRIP,
         prefers_whole=strategy == "replicate",
     )

@@ -14,7 +14,7 @@ from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
 from dclassify.data.types import Floats
-from dclassify.engine import Job, Workspace, progress, summarise, together, workspace
+from dclassify.engine import Job, Workspace, in_few_rounds, progress, summarise, together, workspace
 from dclassify.ensemble import history
 from dclassify.ensemble.base import Ensemble
 from dclassify.ensemble.polls import Votes
@@ -214,13 +214,12 @@ class _Run:
         for round in known:
             # Only a user's function sees the scale of the weights on the way.
             yield from self._add(round, rescale=round is known[-1] or self.rule.update is not None)
-        if known and not known[-1].error and not (yield from self._error(known[-1].member)):
+        seems_perfect = known and not known[-1].error
+        if seems_perfect and not (yield from _error(known[-1].member, self.weighting)):
             return PERFECT
         template = self.model._member()
         for index in range(len(known), len(names)):
-            member = template._seeded(derive_seed(self.model.seed_, "member", index))
-            yield from together([member._train(self.rows.weighted(self.weighting))])
-            error = yield from self._error(member)
+            member, error = yield from self._next_member(template, index)
             if error and _is_chance(error, self.totals):
                 if not index:
                     yield from self._add(Round(1, member, error, 1.0), rescale=False)
@@ -232,12 +231,12 @@ class _Run:
                 return PERFECT
         return COMPLETE
 
-    def _error(self, member: Any) -> Job[float]:
-        with workspace() as holder:
-            holder.append(member)
-            visit = partial(self.weighting.weigh_errors, holder)
-            right, wrong = yield from summarise(visit, operator.add)
-        return float(wrong / (right + wrong))
+    def _next_member(self, template: Any, index: int) -> Job[tuple[Any, float]]:
+        member = template._seeded(derive_seed(self.model.seed_, "member", index))
+        start = partial(_train_and_weigh, member, self.rows, self.weighting)
+        if member._has_quick_passes():
+            return (yield from in_few_rounds(start))
+        return (yield from together([start()]))[0]
 
     def _alpha(self, error: float) -> float:
         if not error:  # as if it had missed half a row, and no weaker than any other member
@@ -258,6 +257,18 @@ class _Run:
             # Rounded, so that a replay finds the very shift that the first run kept unmeasured.
             shift = float(np.round(math.log(self.totals.weight) - log_total, 9)) + 0.0
         self.weighting = Boosted(self.space, round.number, shift)
+
+
+def _train_and_weigh(member: Any, rows: Rows, weighting: Boosted) -> Job[tuple[Any, float]]:
+    yield from member._train(rows.weighted(weighting))
+    return member, (yield from _error(member, weighting))
+
+
+def _error(member: Any, weighting: Boosted) -> Job[float]:
+    with workspace() as holder:
+        holder.append(member)
+        right, wrong = yield from summarise(partial(weighting.weigh_errors, holder), operator.add)
+    return float(wrong / (right + wrong))
 
 
 def _n_classes(totals: Totals) -> int:

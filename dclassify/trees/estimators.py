@@ -32,6 +32,8 @@ from dclassify.trees.tree import Tree
 
 DESCRIBED_NODES = 20
 
+QUICK_DEPTH = 12  # in deeper levels, searching the many nodes costs more than counting the rows
+
 
 class _DecisionTree(Exports, Predictor):
     _criteria: ClassVar[tuple[str, ...]]
@@ -96,6 +98,9 @@ class _DecisionTree(Exports, Predictor):
             self.tree_ = yield from grow_and_prune(recipe, rows, seed, self.validation_fraction)
         else:
             self.tree_ = yield from recipe.grow(rows, seed)
+
+    def _has_quick_passes(self) -> bool:
+        return self.cv is None and self.max_depth is not None and self.max_depth <= QUICK_DEPTH
 
     def _recipe(self) -> Recipe:
         return Recipe(Settings.of(self), self.ccp_alpha, self._distance())

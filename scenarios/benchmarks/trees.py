@@ -211,7 +211,7 @@ def errors(options):
 def workers(options):
     """Starting the cluster is not timed. Sending it the table is."""
     train = make_frame(1_000_000, 28, seed=1)
-    jobs = {"bagging": bagged(150, None, 12), "boosting": boosted(260, BOOSTED_DEPTH)}
+    jobs = {"bagging": bagged(450, None, 12), "boosting": boosted(550, BOOSTED_DEPTH)}
     for title in options.jobs:
         record = {}
         for n in (1, 2):

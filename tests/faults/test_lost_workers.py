@@ -21,7 +21,11 @@ from scenarios.faults import kill_during
 @pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(
     ("job", "form", "strategy", "moment"),
-    [("bagging", "files", "replicate", 17), ("boosting", "pandas", "partition", 40)],
+    [
+        ("bagging", "files", "replicate", 17),
+        ("boosting", "pandas", "partition", 40),
+        ("boosting", "pandas", "replicate", 11),
+    ],
 )
 def test_a_worker_is_killed(trials, processes, client, job, form, strategy, moment):
     client.plan(moment, processes.kill_worker, delay=0.005)
