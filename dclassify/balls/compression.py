@@ -22,7 +22,7 @@ from dclassify.engine import Job, stop_if_cancelled, summarise
 
 # A new threshold lets this share of the leaves join a sibling. Less means more rebuilding, and more
 # leaves the tree further below its bound, which is no harm while most of the input is yet to come.
-_FIRST_JOINING_SHARE, _LAST_JOINING_SHARE = 0.8, 0.08
+_FIRST_JOINING_SHARE, _LAST_JOINING_SHARE = 0.8, 0.03
 _LEAST_GROWTH = 1.002
 _GROWTH_WHEN_STUCK = 1.1
 
