@@ -1,6 +1,7 @@
 """Making sure that Ctrl-C reaches the caller as a KeyboardInterrupt, wherever it lands."""
 
 import _thread
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -31,10 +32,12 @@ def repeating_dropped_interrupts() -> Iterator[None]:
         yield
         return
     report = sys.unraisablehook
+    repeats: list[threading.Timer] = []
 
     def repeat(dropped: Any) -> None:
         if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(REPEAT_SECONDS, _thread.interrupt_main).start()
+            repeats.append(threading.Timer(REPEAT_SECONDS, _interrupt_main_thread))
+            repeats[-1].start()
         else:
             report(dropped)
 
@@ -43,3 +46,14 @@ def repeating_dropped_interrupts() -> Iterator[None]:
         yield
     finally:
         sys.unraisablehook = report
+        for timer in repeats:
+            timer.cancel()
+    if repeats:  # the work ended before the repeat was due
+        raise KeyboardInterrupt
+
+
+def _interrupt_main_thread() -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+    else:  # only a real signal wakes a thread that waits for a lock
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

@@ -131,21 +131,22 @@ def test_ctrl_c_stops_running_tasks(client, tmp_path, small_blocks):
         assert table.run(summarise(len, operator.add)) == 200
 
 
-def test_ctrl_c_that_lands_in_a_finalizer_still_ends_the_job():
+@pytest.mark.parametrize("seconds_left", [0, 30])
+def test_ctrl_c_that_lands_in_a_finalizer_still_ends_the_job(seconds_left):
     class Interrupted:
         def __del__(self):
             signal.raise_signal(signal.SIGINT)
 
     def job():
+        yield from summarise(len, operator.add)
         Interrupted()
-        for _ in range(3000):
-            time.sleep(0.01)
-            yield from summarise(len, operator.add)
+        waits_out.acquire(timeout=seconds_left)
 
-    hook = sys.unraisablehook
-    with Table(np.eye(3)) as table, pytest.raises(KeyboardInterrupt):
+    waits_out, hook = threading.Semaphore(0), sys.unraisablehook
+    with Table(np.eye(3)) as table, pytest.raises(KeyboardInterrupt) as caught:
         table.run(job())
     assert sys.unraisablehook is hook
+    assert not seconds_left or caught.traceback[-1].name == "wait"
 
 
 def test_ctrl_c_ends_a_command_and_its_local_cluster_quietly(trials, tmp_path):
