@@ -4,9 +4,12 @@ A job is a generator. It yields a list of requests and receives a list of replie
 of many jobs can be joined into one round. Learners use the functions in `jobs`, not these classes.
 """
 
+import pickle
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
+
+import cloudpickle
 
 from dclassify.engine.interrupts import revealing_interrupts
 from dclassify.engine.shelf import Shelf
@@ -56,6 +59,14 @@ class Failure:
     """The reply to a request that raised. It fails the job that asked, and no other."""
 
     error: Exception
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An error that cannot be rebuilt in another process travels as its name and text."""
+        try:
+            pickle.loads(cloudpickle.dumps(self.error))
+        except Exception:
+            return Failure, (RuntimeError(f"{type(self.error).__name__}: {self.error}"),)
+        return Failure, (self.error,)
 
 
 def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:

@@ -86,6 +86,18 @@ def test_what_a_round_costs_on_a_cluster(table, on_cluster, caplog, strategy, ro
     assert np.array_equal(long.predict_proba(table), expected.predict_proba(table))
 
 
+def test_a_users_error_that_cannot_be_unpickled_keeps_its_message(table, cluster):
+    class OwnError(Exception):
+        def __init__(self, what, why):
+            super().__init__(f"{what} because {why}")
+
+    def update(step):
+        raise OwnError("stopped", "it is late")
+
+    with pytest.raises(RuntimeError, match="OwnError: stopped because it is late"):
+        boost(weight_update=update).fit(table, "target")
+
+
 def test_user_functions(table, on_cluster, tmp_path):
     plain = boost().fit(table, "target")
 
