@@ -133,8 +133,7 @@ class ClusterEngine(Engine, Server):
     def serve_children(self, children: list[Child]) -> list[Any]:
         threads = min(worker.threads for worker in self.roster.present())
         room = capacity().shared_by(len(children))
-        slots = min(room.slots, threads)
-        room = replace(room, slots=slots, siblings=1, remote=False, compact=False)
+        room = replace(room, slots=min(room.slots, threads), siblings=1, remote=False)
         batches = _Batches(children, capacity().slots)
         self.roster.want(len(children))
         self.dispatcher.run(

@@ -37,7 +37,7 @@ class Capacity:
     memory: int  # bytes that one gather may bring together
     partitioned: bool  # the table stays spread out: it fits no single place, or the user says so
     remote: bool = False  # a round crosses the network, and costs tens of milliseconds
-    compact: bool = False  # one worker makes a quick pass sooner than the cluster can share it
+    compact: bool = False  # sharing a quick pass among machines saves less than a round trip
     prefers_whole: bool = False  # the user wants every child job run whole
     siblings: int = 1  # jobs whose summaries are held at the same time, this one included
     nested: bool = False  # the job is part of another

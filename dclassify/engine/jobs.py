@@ -74,7 +74,8 @@ def spawn(
 
 def in_few_rounds(start: Callable[[], Job[T]]) -> Job[T]:
     """Run a child job of many quick passes: whole on one worker, if sharing them would not pay."""
-    if capacity().compact:
+    room = capacity()
+    if room.remote and room.compact:
         return (yield from _ask([Child(start, lambda result: None, [], batched=False)]))[0]
     return (yield from together([start()]))[0]
 

@@ -85,6 +85,6 @@ def plan(layout: Layout, slots: int, memory: int, threads: int, remote: bool = F
         memory=int(memory * settings.GATHER_SHARE / threads),
         partitioned=partitioned,
         remote=remote,
-        compact=remote and not partitioned and saved_by_sharing <= BYTES_PER_ROUND_TRIP,
+        compact=not partitioned and saved_by_sharing <= BYTES_PER_ROUND_TRIP,
         prefers_whole=strategy == "replicate",
     )
