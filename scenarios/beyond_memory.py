@@ -7,7 +7,6 @@ while they train. With --checkpoint, an ensemble that is stopped goes on from it
 """
 
 import argparse
-import time
 
 import dclassify as dc
 from scenarios import large
@@ -27,22 +26,6 @@ def make_model(name, n_members, depth, checkpoint=None):
     return kind(tree, n_members, random_state=0, checkpoint=checkpoint and f"{checkpoint}/{name}")
 
 
-def train(model, folder, client, test):
-    """Fit the model, and say what that took. The peaks are since each process started."""
-    first_workers = set(client.nthreads()) if client else set()
-    start = time.perf_counter()
-    model.fit(dc.read_table(folder), "target")
-    seconds = time.perf_counter() - start
-    peaks = client.run(large.peak_memory) if client else {}
-    return {
-        "seconds": seconds,
-        "accuracy": float((model.predict(test) == test["target"]).mean()),
-        "workers restarted": len(first_workers - set(peaks)),
-        "worker peak, MB": max(peaks.values(), default=0) // 10**6,
-        "client peak, MB": large.peak_memory() // 10**6,
-    }
-
-
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     large.add_table_flags(parser, rows=100_000_000)
@@ -58,7 +41,7 @@ def main(arguments=None):
     with large.connect(options) as client:
         for name in options.model or MODELS:
             model = make_model(name, options.members, options.depth, options.checkpoint)
-            lines.append({"model": name} | train(model, folder, client, test))
+            lines.append({"model": name} | large.train(model, folder, client, test))
     print_table(f"{options.rows:,} x {options.columns}", lines)
     return lines
 

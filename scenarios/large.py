@@ -2,6 +2,7 @@
 
 import resource
 import sys
+import time
 from pathlib import Path
 
 import pyarrow.dataset
@@ -45,3 +46,19 @@ def peak_memory():
     """Of this process, in bytes. Linux counts kilobytes, and macOS bytes."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def train(model, folder, client, test):
+    """Fit the model, and say what that took. The peaks are since each process started."""
+    first_workers = set(client.nthreads()) if client else set()
+    start = time.perf_counter()
+    model.fit(dc.read_table(folder), "target")
+    seconds = time.perf_counter() - start
+    peaks = client.run(peak_memory) if client else {}
+    return {
+        "seconds": seconds,
+        "accuracy": float((model.predict(test) == test["target"]).mean()),
+        "workers restarted": len(first_workers - set(peaks)),
+        "worker peak, MB": max(peaks.values(), default=0) // 10**6,
+        "client peak, MB": peak_memory() // 10**6,
+    }

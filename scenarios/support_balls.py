@@ -7,7 +7,6 @@ at 16 columns, and as much again in the workers' temporary folders while they tr
 """
 
 import argparse
-import time
 
 import dask
 
@@ -31,19 +30,15 @@ def main():
     options = parse_options()
     folder = large.provide_table(options.folder, options.rows, options.columns)
     model = dc.SupportBallMachine(max_balls=options.max_balls or "auto")
-    with dask.config.set({"dclassify.progress": True}), large.connect(options) as client:
-        first_workers = set(client.nthreads()) if client else set()
-        start = time.perf_counter()
-        model.fit(dc.read_table(folder), "target")
-        seconds = time.perf_counter() - start
-        peaks = client.run(large.peak_memory) if client else {}
     test = make_frame(min(TEST_ROWS, options.rows), options.columns)
+    with dask.config.set({"dclassify.progress": True}), large.connect(options) as client:
+        figures = large.train(model, folder, client, test)
     print(model.describe())
-    print(f"Training time: {seconds:.1f} s")
-    print(f"Accuracy on {len(test):,} new rows: {model.score(test, 'target'):.4f}")
-    if peaks:
-        print(f"Workers restarted: {len(first_workers - set(peaks))}")
-        print(f"Peak memory of a worker: {max(peaks.values()) / 1e6:,.0f} MB")
+    print(f"Training time: {figures['seconds']:.1f} s")
+    print(f"Accuracy on {len(test):,} new rows: {figures['accuracy']:.4f}")
+    if client:
+        print(f"Workers restarted: {figures['workers restarted']}")
+        print(f"Peak memory of a worker: {figures['worker peak, MB']:,} MB")
     if options.out:
         dc.save(model, options.out)
 

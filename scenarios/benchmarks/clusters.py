@@ -19,8 +19,8 @@ import psutil
 
 import dclassify as dc
 from scenarios.benchmarks.harness import make_parser, print_table, timed
-from scenarios.beyond_memory import MODELS, make_model, train
-from scenarios.large import TEST_ROWS, provide_table
+from scenarios.beyond_memory import MODELS, make_model
+from scenarios.large import TEST_ROWS, provide_table, train
 from scenarios.processes import Processes
 from scenarios.synthetic import make_frame
 
