@@ -2,8 +2,6 @@ from .balls import Birch as Birch
 from .balls import SupportBallMachine as SupportBallMachine
 from .bayes import NaiveBayesClassifier as NaiveBayesClassifier
 from .data.folds import Folds as Folds
-from .data.readers import read_table as read_table
-from .data.writers import write_table as write_table
 from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier
@@ -16,6 +14,8 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .explorer import Explorer as Explorer
 from .explorer import explore as explore
+from .io.readers import read_table as read_table
+from .io.writers import write_table as write_table
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .networks import NeuralNetworkClassifier as NeuralNetworkClassifier

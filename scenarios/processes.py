@@ -18,7 +18,7 @@ FORKS.set_forkserver_preload(
         "distributed",
         "dclassify.engine.cluster",
         "dclassify.data.lazy",
-        "dclassify.data.readers",
+        "dclassify.io.readers",
         "dclassify.selection",
         "dclassify.ensemble.bagging",
         "dclassify.ensemble.boosting",

@@ -8,8 +8,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "dclassify"
 FAMILIES = {"trees", "svm", "balls", "neighbors", "networks", "bayes", "rules"}
 LAYERS = [
-    {"kernels"},
+    {"jit", "records"},
     {"engine"},
+    {"io"},
     {"data"},
     {"base"},
     {"store"},
@@ -24,7 +25,7 @@ LAYERS = [
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 # Balls reuse the whole SVM solver, and the pictures of trees share the reports' look.
-ALLOWED = {("balls", "svm"), ("trees", "report")}
+ALLOWED = {("balls", "svm"), ("trees", "report"), ("io", "data")}
 
 
 def imports():
@@ -50,7 +51,7 @@ def test_a_package_imports_only_those_above_it():
 
 def test_only_the_engine_and_the_frame_adapters_import_dask():
     users = {own for _, own, module in imports() if module.split(".")[0] in ("dask", "distributed")}
-    assert users <= {"engine", "data"}
+    assert users <= {"engine", "io", "data"}
 
 
 def test_importing_and_help_load_no_numerical_library():

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 COUNT, WEIGHT, SCATTER, RAW_SCATTER, MEAN = range(5)
 

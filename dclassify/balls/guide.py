@@ -21,7 +21,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, Workspace, summarise
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 from dclassify.svm.pairwise import OneVsOne
 
 Scores = list[Floats]  # per class, a row of each row's weight and then its margins

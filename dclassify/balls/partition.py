@@ -11,7 +11,7 @@ import numpy as np
 
 from dclassify.balls.features import MEAN, Balls
 from dclassify.data.types import Floats, Integers
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 NO_CUT = -1
 _TWO_MEANS_STEPS = 5

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from dclassify.balls.features import COUNT, MEAN, RAW_SCATTER, SCATTER, WEIGHT, Balls
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 DISTANCES = ("euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase")
 MANHATTAN, INTER_CLUSTER, INTRA_CLUSTER, VARIANCE_INCREASE = range(1, 5)

@@ -23,6 +23,8 @@ class Learner(BaseEstimator):
     model_name: ClassVar[str | None] = None  # its name on the command line
     _task: ClassVar[Task | None] = None
     _needs_target: ClassVar[bool] = True
+    # Parameters that earlier releases lacked, each with the value that their files stand for.
+    _added_parameters: ClassVar[dict[str, Any]] = {}
 
     schema_: Schema
 
@@ -79,6 +81,9 @@ class Learner(BaseEstimator):
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any data is read."""
+
+    def _check_state(self) -> None:
+        """Refuse fitted attributes from a file unless their shapes and indices fit together."""
 
     def _describe(self) -> list[str]:
         """Lines for `describe`."""

@@ -6,7 +6,7 @@ subtraction, so a table of indicator columns costs little.
 
 import numpy as np
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 
 @kernel

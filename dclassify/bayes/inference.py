@@ -9,7 +9,7 @@ somewhere below it needs a sum: any other missing subtree has probability 1.
 
 import numpy as np
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 
 @kernel

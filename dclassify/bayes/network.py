@@ -20,13 +20,13 @@ from dclassify.data.types import Codes, Floats, Integers
 from dclassify.discrete.coding import Coding, check_room, starts_of
 from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
-from dclassify.store import storable
+from dclassify.records import stored_as
 
 # The weight, in rows, of a column's unlinked table within its linked one (Friedman et al., 1997).
 FALLBACK_ROWS = 5
 
 
-@storable
+@stored_as("bayes.Network")
 @dataclass(frozen=True, eq=False)
 class Network:
     """`tables` is laid out as `inference` describes."""

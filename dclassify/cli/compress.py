@@ -55,8 +55,8 @@ def command(
     The result has a row per ball: its class, count, weight, radius and centre, in DATA's units.
     """
     import dclassify as dc
-    from dclassify.data.readers.names import find_column
-    from dclassify.data.writers import table_suffix, write_csv, write_table
+    from dclassify.io.readers.names import find_column
+    from dclassify.io.writers import table_suffix, write_csv, write_table
 
     if out:
         check_writable(out, data)

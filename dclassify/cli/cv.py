@@ -57,7 +57,7 @@ def command(
         check_writable(report, data)
     import dclassify as dc
     from dclassify.data.folds import Folds
-    from dclassify.data.readers.names import find_column
+    from dclassify.io.readers.names import find_column
 
     tasks = choice.tasks()
     with cluster.connect():

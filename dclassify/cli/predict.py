@@ -45,8 +45,8 @@ def command(
     target's column, it also has the actual value.
     """
     import dclassify as dc
-    from dclassify.data.readers.names import find_columns
-    from dclassify.data.writers import table_suffix, write_csv, write_table
+    from dclassify.io.readers.names import find_columns
+    from dclassify.io.writers import table_suffix, write_csv, write_table
 
     if out:
         check_writable(out, data, model_path)

@@ -20,7 +20,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, summarise
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 GROUPS = "groups"  # the names of the table's sides
 TIME = "time"

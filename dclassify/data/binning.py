@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.types import Bytes, Floats, Integers, Mask
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 MAX_BINS = 255
 MISSING = 255

@@ -17,6 +17,7 @@ from dclassify.data.randomness import row_uniforms
 from dclassify.data.table import Rows
 from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.engine import Job, once, parallel_map, summarise
+from dclassify.records import stored_as
 
 __all__ = ["MAX_BINS", "MISSING", "Bins", "between", "find_bins", "latest_bins"]
 
@@ -26,6 +27,7 @@ _SAMPLE_SEED = 0x5EED
 _DIGITS = 12  # of a cut, so that it prints as 0.15 and not as 0.15000000000000002
 
 
+@stored_as("data.Bins")
 @dataclass(frozen=True)
 class Bins:
     """Bin b of a column holds cuts[b - 1] < x <= cuts[b]; a missing cell has the code `MISSING`.

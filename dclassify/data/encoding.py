@@ -16,7 +16,8 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers, Singles
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, summarise
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
+from dclassify.records import stored_as
 
 SCALES = ("standard", "minmax", None)
 MAX_INDICATORS = 128  # per category; the last one pools the rarest levels
@@ -53,6 +54,7 @@ class Moments:
         )
 
 
+@stored_as("data.Encoder")
 @dataclass(frozen=True)
 class Encoder:
     """A number x becomes (x - shift) * factor. The arrays have one entry per schema column."""

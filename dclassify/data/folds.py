@@ -18,6 +18,7 @@ from dclassify.data.table import Rows, Table
 from dclassify.data.types import Floats, Integers, Mask
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, summarise, together
+from dclassify.records import stored_as
 
 MAX_FOLDS = 10_000  # folds times repeats
 
@@ -49,6 +50,7 @@ class Fold:
     number: int
 
 
+@stored_as("data.Folds")
 @dataclass(frozen=True, eq=False)
 class Folds:
     """How a table is split for cross-validation. The folds do not depend on its partitioning.

@@ -23,7 +23,7 @@ def is_lazy(data: Any) -> bool:
 def as_table(data: Any, schema: Schema | None = None) -> Any:
     """A pandas or Dask DataFrame, or a 2-D NumPy or Dask array. A path is read by `schema`."""
     if isinstance(data, str | os.PathLike):
-        from dclassify.data.readers import read_table
+        from dclassify.io.readers import read_table
 
         data = read_table(data, schema=schema)
     if scipy.sparse.issparse(data):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dclassify.data.types import Floats, Integers
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 COMMON_COUNTS = 6  # a Poisson count under this is found without a branch
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.types import Integers, Mask
+from dclassify.records import stored_as
 
 Kind = Literal["number", "category", "time"]
 Task = Literal["classification", "regression"]
@@ -19,6 +20,7 @@ MAX_CLASSES = 2_000
 MAX_LEVELS = 100_000
 
 
+@stored_as("data.Column")
 @dataclass(frozen=True)
 class Column:
     """A feature. A time is held as seconds since 1970 UTC, a category as its place in `levels`."""
@@ -32,6 +34,7 @@ class Column:
         return pd.Index(self.levels, dtype=object)
 
 
+@stored_as("data.Target")
 @dataclass(frozen=True, eq=False)
 class Target:
     """What is predicted. Labels are held as their places in `classes`; numbers have no classes."""
@@ -40,6 +43,7 @@ class Target:
     classes: np.ndarray | None = None
 
 
+@stored_as("data.Schema")
 @dataclass(frozen=True, eq=False)
 class Schema:
     columns: tuple[Column, ...]  # the features in use

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dclassify.data.types import Codes, Floats, Integers
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 
 @kernel

@@ -21,7 +21,7 @@ from dclassify.discrete.counting import count_bins, count_slots, encode
 from dclassify.discrete.cuts import SUPERVISED, equal_count_cuts, supervised_cuts
 from dclassify.discrete.tally import Tally
 from dclassify.engine import Job, parallel_map, summarise
-from dclassify.store import storable
+from dclassify.records import stored_as
 
 DISCRETIZERS = ("equal_width", "equal_count", *SUPERVISED)
 MISSING = -1
@@ -33,7 +33,7 @@ def starts_of(sizes: Sequence[int] | Integers) -> Integers:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
-@storable
+@stored_as("discrete.Coding")
 @dataclass(frozen=True, eq=False)
 class Coding:
     """`entries[starts[j]:starts[j + 1]]` are the cuts of a numeric column, where value v is

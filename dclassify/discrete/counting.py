@@ -6,7 +6,7 @@ each value.
 
 import numpy as np
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 
 @kernel

@@ -8,7 +8,7 @@ A cut is returned as the number of the first fine bin above it.
 import numpy as np
 from scipy.special import xlogy
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 SUPERVISED = ("chi2", "gini", "misclassification")
 MOST_AUTOMATIC_INTERVALS = 32

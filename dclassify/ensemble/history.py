@@ -14,7 +14,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import Job, gather
-from dclassify.ensemble.polls import Poll
+from dclassify.ensemble.voting import Poll
 from dclassify.evaluation import Confusion, count_confusion
 from dclassify.evaluation.residuals import Residuals
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dclassify.data.files import Address
 from dclassify.evaluation import wording
 from dclassify.evaluation.confusion import Confusion
 from dclassify.evaluation.measures import Part, all_measures
 from dclassify.evaluation.ranking import Ranking
+from dclassify.io.files import Address
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

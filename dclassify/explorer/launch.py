@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from dclassify.base import check_integer
 from dclassify.bayes import NaiveBayesClassifier
-from dclassify.data.files import Address
 from dclassify.explorer.network_page import NetworkPage
 from dclassify.explorer.page import Page
 from dclassify.explorer.tree_page import TreePage
+from dclassify.io.files import Address
 from dclassify.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 

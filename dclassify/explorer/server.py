@@ -19,9 +19,9 @@ from flask import Flask, Response, abort, jsonify, render_template, request, sen
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from dclassify.data.files import Address
 from dclassify.engine import ClusterError
 from dclassify.explorer.page import Page
+from dclassify.io.files import Address
 from dclassify.store import save
 
 HOST = "127.0.0.1"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dclassify.base import check_number
-from dclassify.data.writers import write_table
 from dclassify.explorer.page import Functions, Page, finite
 from dclassify.explorer.profiles import profile, usual_ranges
+from dclassify.io.writers import write_table
 from dclassify.trees.editing import TreeEditor
 from dclassify.trees.editing.counting import arriving_at, path_to
 from dclassify.trees.export.wording import Wording, bound_text, leaves_under

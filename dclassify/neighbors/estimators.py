@@ -19,10 +19,10 @@ from dclassify.base import (
 )
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES
-from dclassify.data.files import Address
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, together
+from dclassify.io.files import Address
 from dclassify.neighbors.space import find_space
 from dclassify.neighbors.storage import choose_folder, store_blocks
 from dclassify.neighbors.voting import Electorate

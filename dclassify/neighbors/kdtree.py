@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 _LEAF_POINTS = 24
 _SAMPLE_POINTS = 48

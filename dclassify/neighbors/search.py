@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 from dclassify.neighbors.kdtree import LEFT, START, STOP, Tree
 
 # Equal distances can round differently, as 5.1 - 5.0 and 5.0 - 4.9 do. Within this factor they tie.

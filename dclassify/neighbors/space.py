@@ -17,12 +17,12 @@ from dclassify.data.schema import Schema
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, summarise, together
-from dclassify.store import storable
+from dclassify.records import stored_as
 
 MAX_SHARES = 2**22  # per category, levels times classes; the rarest levels are pooled to fit
 
 
-@storable
+@stored_as("neighbors.Space")
 @dataclass(frozen=True, eq=False)
 class Space:
     """Only columns that vary take part. A missing number is its column's mean."""

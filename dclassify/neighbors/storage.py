@@ -20,16 +20,16 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.block import Block
-from dclassify.data.files import Address, replace_atomically
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, once, settings, summarise, together, warn
-from dclassify.store import storable
+from dclassify.io.files import Address, replace_atomically
+from dclassify.records import stored_as
 
 _ARRIVED: WeakValueDictionary[str, "Piece"] = WeakValueDictionary()
 
 
-@storable
+@stored_as("neighbors.Piece")
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Arrays, or only their digest if they are in a folder."""
@@ -72,7 +72,7 @@ class Piece:
         return (Piece if self.arrays is None else _shared_piece), (self.digest, self.arrays)
 
 
-@storable
+@stored_as("neighbors.StoredBlock")
 @dataclass(frozen=True)
 class StoredBlock:
     """A block's values and target, and one model's weights as distinct values and codes."""

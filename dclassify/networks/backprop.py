@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 LINEAR, SIGMOID, SOFTMAX = range(3)
 TILE_ROWS = 256

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.kernels import kernel_with
+from dclassify.jit import kernel_with
 
 _GROWTH = 1.04  # small, because in d dimensions the number of clusters falls by its d-th power
 _ROOM = 0.97  # growth goes on until the clusters fill less than this share of the limit

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.cells import printable
-from dclassify.data.files import Address, replace_atomically
-from dclassify.data.writers import write_sheets
 from dclassify.evaluation.wording import figure
+from dclassify.io.files import Address, replace_atomically
+from dclassify.io.writers import write_sheets
 from dclassify.report.drawing import as_svg
 
 MOST_ROWS = 500

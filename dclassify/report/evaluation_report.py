@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from dclassify.data.cells import printable
-from dclassify.data.writers.workbook import SHEET_ROWS
 from dclassify.evaluation import Evaluation, wording
 from dclassify.evaluation.measures import title_of
 from dclassify.evaluation.wording import amount, figure
+from dclassify.io.writers.workbook import SHEET_ROWS
 from dclassify.report import evaluation_plots as plots
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section, Tabs, label_cell
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 
 WORD = 64
 WORDS_IN_CACHE = 1 << 15

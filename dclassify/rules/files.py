@@ -11,16 +11,16 @@ import pandas as pd
 import pyarrow as pa
 
 from dclassify.data.cells import spell
-from dclassify.data.files import Address
-from dclassify.data.readers.delimited import cut_text
-from dclassify.data.readers.names import folded
-from dclassify.data.readers.numbers import read_numbers
-from dclassify.data.readers.options import ReadOptions
-from dclassify.data.readers.sources import find_sources
-from dclassify.data.readers.text import tidy
-from dclassify.data.readers.workbook import cut_workbook
 from dclassify.data.schema import listing, suggestion
-from dclassify.data.writers import table_suffix, write_sheets, write_table
+from dclassify.io.files import Address
+from dclassify.io.readers.delimited import cut_text
+from dclassify.io.readers.names import folded
+from dclassify.io.readers.numbers import read_numbers
+from dclassify.io.readers.options import ReadOptions
+from dclassify.io.readers.sources import find_sources
+from dclassify.io.readers.text import tidy
+from dclassify.io.readers.workbook import cut_workbook
+from dclassify.io.writers import table_suffix, write_sheets, write_table
 from dclassify.rules.ruleset import MEASURES
 
 TEXTS = ("column", "level", "conclusion")

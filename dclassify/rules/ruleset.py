@@ -8,6 +8,7 @@ import numpy as np
 from dclassify.data.schema import Schema
 from dclassify.data.types import Codes, Floats, Integers
 from dclassify.discrete.wording import interval_text
+from dclassify.records import stored_as
 from dclassify.rules.bitsets import (
     NO_CONDITION,
     NO_RULE,
@@ -16,14 +17,13 @@ from dclassify.rules.bitsets import (
     mark_rows,
     mean_matches,
 )
-from dclassify.store import storable
 
 COUNTS = ("rule_count", "premise_count", "conclusion_count", "total_count")
 MEASURES = ("confidence", "support", "lift", "conviction", *COUNTS)
 EVERY_ROW = -1
 
 
-@storable
+@stored_as("rules.Conditions")
 @dataclass(frozen=True, eq=False)
 class Conditions:
     """Tests `low < value <= high`, in the order of their columns. Level c is (c - 1, c]."""
@@ -50,7 +50,7 @@ class Conditions:
         return f"{column.name} = {column.levels[int(high)]}"
 
 
-@storable
+@stored_as("rules.RuleSet")
 @dataclass(frozen=True, eq=False)
 class RuleSet:
     """A row of `premises` is condition numbers, filled up with `NO_CONDITION`. `measures` has a

@@ -21,12 +21,13 @@ from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import Job, progress, spawn, summarise
+from dclassify.records import stored_as
 from dclassify.selection.candidates import Candidate, families
 from dclassify.selection.scoring import Scoring, answers
-from dclassify.store import Checkpoint, storable
+from dclassify.store import Checkpoint
 
 
-@storable
+@stored_as("selection.Trial")
 class Trial(NamedTuple):
     scores: dict[str, float]
     seconds: float = 0.0

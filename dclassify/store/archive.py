@@ -15,7 +15,7 @@ import fsspec
 import numpy as np
 
 import dclassify
-from dclassify.data.files import Address, replace_atomically
+from dclassify.io.files import Address, replace_atomically
 from dclassify.store.codec import Reader, UnknownEstimator, Writer
 
 FORMAT = "dclassify"

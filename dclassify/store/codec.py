@@ -19,14 +19,10 @@ import scipy.sparse
 
 from dclassify.base.catalog import find_estimator
 from dclassify.base.learner import Learner
-from dclassify.data.bins import Bins
-from dclassify.data.encoding import Encoder
-from dclassify.data.folds import Folds
-from dclassify.data.schema import Column, Schema, Target
+from dclassify.records import RECORD_NAMES, RECORDS, stored_as
 
 C = TypeVar("C", bound=type)
 
-_RECORDS: dict[str, type] = {}
 _SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "timestamp": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -42,22 +38,11 @@ class UnknownEstimator(ValueError):
 
 
 def storable(record: C) -> C:
-    """Let a dataclass or NamedTuple into model files, under its package's name and its own.
+    """Let your own dataclass or NamedTuple into model files.
 
     The names of the class and its fields are then part of the file format.
     """
-    _RECORDS[_record_name(record)] = record
-    return record
-
-
-def _record_name(record: type) -> str:
-    package, _, rest = record.__module__.partition(".")
-    family = rest.partition(".")[0] if package == "dclassify" else "user"
-    return f"{family}.{record.__name__}"
-
-
-for _record in (Bins, Column, Encoder, Folds, Schema, Target):
-    storable(_record)
+    return stored_as(f"user.{record.__name__}")(record)
 
 
 class MissingFunction:
@@ -93,7 +78,7 @@ class Writer:
             return value
         if isinstance(value, float) and math.isfinite(value):
             return value
-        if isinstance(value, Learner) or _RECORDS.get(_record_name(type(value))) is type(value):
+        if isinstance(value, Learner) or type(value) in RECORD_NAMES:
             return {"object": self._place(value)}
         if isinstance(value, list):
             return [self.encode(item, name) for item in value]
@@ -153,7 +138,7 @@ class Writer:
                     field.name for field in dataclasses.fields(value) if field.init
                 ]
                 fields = self._fields({name: getattr(value, name) for name in names})
-                entry = {"record": _record_name(type(value)), "fields": fields}
+                entry = {"record": RECORD_NAMES[type(value)], "fields": fields}
             self._places[id(value)] = (len(self.objects), value)
             self.objects.append(entry)
         return self._places[id(value)][0]
@@ -242,12 +227,15 @@ class Reader:
 
     def _build(self, entry: dict[str, Any]) -> Any:
         if "record" in entry:
-            return _RECORDS[entry["record"]](**self._fields(entry["fields"]))
-        estimator: Any = self._estimators[entry["estimator"]](**self._fields(entry["parameters"]))
+            return RECORDS[entry["record"]](**self._fields(entry["fields"]))
+        kind: Any = self._estimators[entry["estimator"]]
+        estimator = kind(**kind._added_parameters | self._fields(entry["parameters"]))
         state = self._fields(entry["state"])
         if not all(name.endswith("_") and not name.endswith("__") for name in state):
             raise ValueError("an attribute has a name that fitting never gives")
         estimator.__dict__.update(state)
+        if state:
+            estimator._check_state()
         return estimator
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base.learner import Learner
-from dclassify.data.files import Address
+from dclassify.io.files import Address
 from dclassify.store.archive import read_archive, write_archive
 
 

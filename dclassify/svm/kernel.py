@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dclassify.engine import parallel_map, stop_if_cancelled
-from dclassify.store import storable
+from dclassify.records import stored_as
 from dclassify.svm import packing, simd
 from dclassify.svm.packing import Layout
 
@@ -24,7 +24,7 @@ _WORK_PER_TERM = 8  # a kernel function, or a coefficient
 _LARGEST_VALUE = 1e30  # leaves room for sums in float32
 
 
-@storable
+@stored_as("svm.Kernel")
 @dataclass(frozen=True)
 class Kernel:
     """`linear`: x.z, `poly`: (gamma x.z + coef0)^degree, `rbf`: exp(-gamma |x - z|^2), or

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 # The largest gamma * step^2 at which an indicator's squared norm is still exact enough in float32.
 _INDICATOR_LIMIT = 16.0

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from dclassify.store import storable
+from dclassify.records import stored_as
 from dclassify.svm.kernel import Kernel
 from dclassify.svm.probability import couple
 
@@ -26,7 +26,7 @@ def class_pairs(n_classes: int) -> list[Pair]:
     return list(combinations(range(n_classes), 2))
 
 
-@storable
+@stored_as("svm.Machine")
 @dataclass(frozen=True)
 class Machine:
     """`sum_j coefficients[j] k(x, vectors[j]) + bias`; in a pair, positive for its first class."""
@@ -41,7 +41,7 @@ class Machine:
         return kernel.expand(X, self.vectors, self.coefficients) + self.bias
 
 
-@storable
+@stored_as("svm.OneVsOne")
 @dataclass(frozen=True)
 class OneVsOne:
     """The machines of all pairs. A class that is not `present` loses to every class that is."""

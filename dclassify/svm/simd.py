@@ -22,7 +22,7 @@ from numba import cfunc, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from dclassify.kernels import kernel_with
+from dclassify.jit import kernel_with
 
 WIDTH = 64  # several registers, so that one's arithmetic fills the latency of another's
 LINEAR, POLY, RBF, SIGMOID = range(4)

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from dclassify.kernels import kernel, kernel_with
+from dclassify.jit import kernel, kernel_with
 
 # A search packs a float32 and a position into one integer, because the maximum of integers compiles
 # to vector instructions and a search for a position does not. Ties go to the later position.

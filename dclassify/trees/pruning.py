@@ -16,7 +16,7 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, summarise
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 from dclassify.trees.distances import Loss
 from dclassify.trees.routing import UNDECIDED
 from dclassify.trees.tree import Tree

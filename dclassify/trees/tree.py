@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from dclassify.data.types import Bytes, Codes, Floats, Integers, Mask
-from dclassify.store import storable
+from dclassify.records import stored_as
 from dclassify.trees.kernels.layout import LEAF, NO_BRANCH
 from dclassify.trees.kernels.nodes import breadth_first
 from dclassify.trees.routing import Router
 
 
-@storable
+@stored_as("trees.Tree")
 @dataclass(frozen=True, eq=False)
 class Tree:
     """Nodes are numbered level by level from the root, 0, and a node's children are consecutive.

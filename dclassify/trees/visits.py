@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.types import Bytes, Codes, Floats, Integers
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 from dclassify.trees.kernels.layout import NO_BRANCH
 from dclassify.trees.tree import Tree
 

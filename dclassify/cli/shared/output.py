@@ -70,7 +70,7 @@ def _is_read(target: Path, source: str) -> bool:
     path = Path(source).expanduser()
     if "://" in source or not (target.exists() and (path.is_dir() or has_magic(source))):
         return target == path.resolve()
-    from dclassify.data.readers.sources import find_sources
+    from dclassify.io.readers.sources import find_sources
 
     return any(target == Path(file.path).resolve() for file in find_sources(source, None, None)[0])
 

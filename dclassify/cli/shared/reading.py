@@ -31,7 +31,7 @@ class Reader:
 
     def survey(self, path: str, schema: Any = None) -> Any:
         """How the table is understood."""
-        from dclassify.data.readers import ReadOptions, survey
+        from dclassify.io.readers import ReadOptions, survey
 
         flags = asdict(self)
         flags["header"] = False if flags.pop("no_header") else None

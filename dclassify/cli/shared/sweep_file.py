@@ -106,7 +106,7 @@ class SweepFile:
 
     def build(self, task: str, columns: list[str]) -> Any:
         from dclassify import Folds, Sweep
-        from dclassify.data.readers.names import find_column
+        from dclassify.io.readers.names import find_column
 
         with _blaming(self.path):
             folds = dict(self.entries["folds"])

@@ -39,8 +39,8 @@ class Targets:
 
     def find(self, frame: Any) -> tuple[str | list[str], str | None]:
         """The frame's own names for the target, or targets, and the weight."""
-        from dclassify.data.readers.names import find_column, find_columns
         from dclassify.data.schema import listing
+        from dclassify.io.readers.names import find_column, find_columns
 
         columns = list(frame.columns)
         if not self.target:

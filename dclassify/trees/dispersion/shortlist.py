@@ -10,7 +10,7 @@ import numpy as np
 
 from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers, Mask
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 from dclassify.trees.dispersion.tallies import ROWS, TARGETS, WEIGHT
 from dclassify.trees.kernels.layout import NO_BRANCH
 

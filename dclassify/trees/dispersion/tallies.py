@@ -7,7 +7,7 @@ import numpy as np
 
 from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers
-from dclassify.kernels import kernel
+from dclassify.jit import kernel
 from dclassify.trees.dispersion.members import Piece
 from dclassify.trees.distances import Distance, cosine, directions
 

@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Learner, check_integer
-from dclassify.data.files import Address
+from dclassify.io.files import Address
 from dclassify.trees.tree import Tree
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from dclassify.data.cells import spell
-from dclassify.data.files import Address, replace_atomically
 from dclassify.data.types import Floats
+from dclassify.io.files import Address, replace_atomically
 from dclassify.report.drawing import BLUE, GREY, INK, colours, text
 from dclassify.trees.export.wording import Wording, depth_first, leaves_under
 from dclassify.trees.tree import Tree

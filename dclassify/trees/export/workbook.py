@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from dclassify.data.cells import spell
-from dclassify.data.files import Address
-from dclassify.data.writers.workbook import (
+from dclassify.io.files import Address
+from dclassify.io.writers.workbook import (
     CELL_CHARACTERS,
     SHEET_COLUMNS,
     SHEET_ROWS,

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from dclassify.kernels import kernel_with
+from dclassify.jit import kernel_with
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,0 +1,287 @@
+"""Boosting by SAMME: each member learns from weights that stress the rows missed so far."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from dclassify.base import Classifier, Prediction, Predictor, check_number
+from dclassify.base.classifier import per_class
+from dclassify.data.block import Block
+from dclassify.data.randomness import derive_seed
+from dclassify.data.table import Rows, Totals
+from dclassify.data.types import Floats
+from dclassify.engine import Job, Workspace, in_few_rounds, progress, summarise, together, workspace
+from dclassify.ensemble import history
+from dclassify.ensemble.base import Ensemble
+from dclassify.ensemble.boosting.reweighting import Boosted, Round, Rule, Step
+from dclassify.ensemble.voting import Votes
+from dclassify.store.checkpoint import Checkpoint
+from dclassify.trees import DecisionTreeClassifier
+
+DEFAULT_DEPTH = 6
+
+# The values of `stop_reason_`.
+COMPLETE = "complete"
+PERFECT = "perfect member"
+CHANCE = "member no better than chance"
+
+
+class BoostingClassifier(Ensemble, Classifier):
+    """A weighted vote of classifiers that are trained one after another.
+
+    Parameters
+    ----------
+    estimator : any classifier, or None for a decision tree of depth 6
+    n_estimators : the most rounds; `stop_reason_` says why there are fewer
+    learning_rate : a factor on each member's weight
+    update_coefficient : how strongly a row's weight reacts, from -1 (never) through 0 (SAMME) to 1
+        (twice as much); a number, a dict by class or a column's name
+    weight_update : a function of a step that returns the rows' new weights
+    member_output : a function of a step that returns the member's value per row and class
+    warm_start : whether `fit` adds rounds to the fitted model
+    checkpoint : a folder that keeps finished rounds, from which the same job resumes
+    class_weight : None, "balanced" or a dict by class
+    random_state : seeds the members
+
+    A step has the arrays `predictions` and `probabilities`, in training also `labels` and
+    `weights`, and the round's `number`, `error` and `alpha`. Classes are places in `step.classes`.
+    """
+
+    model_name = "boosting"
+
+    estimator_weights_: Floats
+    estimator_errors_: Floats
+    stop_reason_: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        learning_rate: float = 1.0,
+        update_coefficient: float | Mapping[Any, float] | str = 0.0,
+        weight_update: Callable[[Step], Any] | None = None,
+        member_output: Callable[[Step], Any] | None = None,
+        warm_start: bool = False,
+        checkpoint: Any = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.update_coefficient = update_coefficient
+        self.weight_update = weight_update
+        self.member_output = member_output
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def _default_member(self) -> Predictor:
+        return DecisionTreeClassifier(max_depth=DEFAULT_DEPTH)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("learning_rate", self.learning_rate, above=0)
+        given = self.update_coefficient
+        if not isinstance(given, str):
+            for value in given.values() if isinstance(given, Mapping) else [given]:
+                check_number("update_coefficient", value, at_least=-1, at_most=1)
+        for name in ("weight_update", "member_output"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise ValueError(f"{name} must be a function or None, not {getattr(self, name)!r}.")
+
+    def _sides(self) -> dict[str, Any]:
+        column = self.update_coefficient
+        return super()._sides() | ({_side(column): column} if isinstance(column, str) else {})
+
+    def _learn(self, rows: Rows) -> Job[None]:
+        checkpoint = yield from self._open_checkpoint(rows)
+        totals = yield from rows.totals()
+        watched = yield from history.watch(rows, totals.n_rows)
+        earlier = self._rounds() if self._continues() else []
+        if earlier and _is_chance(earlier[0].error, totals):
+            earlier = []  # that member was kept only so that there was a model
+        sample, votes = Block.of(watched.values), Votes(len(watched), rows.schema.n_classes)
+        records = []
+        with workspace() as space, progress(self.n_estimators, "boosting", "round") as bar:
+
+            def record(round: Round) -> None:
+                self._vote(votes, round, sample)
+                counts = history.tally(
+                    rows.schema, watched.target, votes.answers(), watched.weights
+                )
+                figures = history.figures(rows.schema, counts)
+                own = {"member_error": round.error, "member_weight": round.alpha}
+                records.append({"accuracy": figures["accuracy"]} | own | figures)
+                bar.update()
+
+            space.append((yield from self._rule(rows)))
+            run = _Run(self, rows, totals, space, checkpoint, record)
+            self.stop_reason_ = yield from run.extend(earlier)
+        rounds: list[Round] = space[1:]
+        past = self.history_ if earlier else None
+        self.history_ = history.extended(past, records[len(earlier) :])
+        self.estimators_ = [round.member for round in rounds]
+        self.estimator_errors_ = np.array([round.error for round in rounds])
+        self.estimator_weights_ = np.array([round.alpha for round in rounds])
+        self._adopt(rows.schema)
+
+    def _rule(self, rows: Rows) -> Job[Rule]:
+        given: Any = self.update_coefficient
+        if isinstance(given, Mapping):
+            given = tuple(per_class("update_coefficient", given, self.classes_, 0.0).tolist())
+        elif isinstance(given, str):
+            n_bad = yield from summarise(partial(_count_outside, _side(given)), operator.add)
+            if n_bad:
+                raise ValueError(
+                    f"The update_coefficient column {given!r} must hold numbers from -1 to 1, "
+                    f"but {n_bad:,} of its rows do not."
+                )
+            given = _side(given)
+        return Rule(rows.weighting, given, self.weight_update)
+
+    def _rounds(self) -> list[Round]:
+        figures = (self.estimator_errors_.tolist(), self.estimator_weights_.tolist())
+        each = zip(self.estimators_, *figures, strict=True)
+        return [Round(number, *fields) for number, fields in enumerate(each, start=1)]
+
+    def _vote(self, votes: Votes, round: Round, block: Block) -> None:
+        if self.member_output is None:
+            votes.add(round.member._labels(block), weight=round.alpha)
+            return
+        output = np.asarray(self.member_output(Step(round, block)), dtype=np.float64)
+        if output.shape != votes.totals.shape or not np.isfinite(output).all():
+            raise ValueError("member_output must return a finite value for each row and class.")
+        votes.totals += output
+
+    def _predict(self, block: Block) -> Prediction:
+        votes = Votes(len(block), self.schema_.n_classes)
+        self.estimators_[0]._prepare(self.estimators_, block)
+        for round in self._rounds():
+            self._vote(votes, round, block)
+        if self.member_output is None:
+            return votes.outcome()
+        return Prediction.from_scores(votes.totals, "votes")
+
+    def _result_columns(self, block: Block) -> dict[str, Any]:
+        prediction = self._predict(block)
+        shares = self._by_class("probability", prediction.probabilities)
+        return self._score_columns(prediction) | shares
+
+    def _prefix(self, n_estimators: int) -> Self:
+        smaller = super()._prefix(n_estimators)
+        smaller.estimator_weights_ = self.estimator_weights_[:n_estimators]
+        smaller.estimator_errors_ = self.estimator_errors_[:n_estimators]
+        if len(smaller.estimators_) == n_estimators and smaller.estimator_errors_[-1] > 0:
+            smaller.stop_reason_ = COMPLETE
+        return smaller
+
+    def _describe(self) -> list[str]:
+        accuracy = f"Training accuracy: {self.history_['accuracy'].iloc[-1]:.4f}"
+        stop = [] if self.stop_reason_ == COMPLETE else [f"Stopped early: {self.stop_reason_}"]
+        return [*super()._describe(), accuracy, *stop]
+
+
+class _Run:
+    """The rounds of one fit. They are appended to `space`, from which workers derive weights."""
+
+    def __init__(
+        self,
+        model: BoostingClassifier,
+        rows: Rows,
+        totals: Totals,
+        space: Workspace,
+        checkpoint: Checkpoint,
+        record: Callable[[Round], None],
+    ) -> None:
+        self.model, self.rows, self.totals, self.space = model, rows, totals, space
+        self.checkpoint, self.record = checkpoint, record
+        self.rule: Rule = space[0]
+        self.weighting = Boosted(space, 0, 0.0)
+
+    def extend(self, earlier: list[Round]) -> Job[str]:
+        """Replay the earlier and the checkpointed rounds, train the rest, and say why it ended."""
+        names = [self.model._piece_name(index) for index in range(self.model.n_estimators)]
+        known = list(earlier)
+        while len(known) < len(names) and names[len(known)] in self.checkpoint:
+            known.append(Round(len(known) + 1, *self.checkpoint.load(names[len(known)])))
+        for round in known:
+            # Only a user's function sees the scale of the weights on the way.
+            yield from self._add(round, rescale=round is known[-1] or self.rule.update is not None)
+        seems_perfect = known and not known[-1].error
+        if seems_perfect and not (yield from _error(known[-1].member, self.weighting)):
+            return PERFECT
+        template = self.model._member()
+        for index in range(len(known), len(names)):
+            member, error = yield from self._next_member(template, index)
+            if error and _is_chance(error, self.totals):
+                if not index:
+                    yield from self._add(Round(1, member, error, 1.0), rescale=False)
+                return CHANCE
+            round = Round(index + 1, member, error, self._alpha(error))
+            self.checkpoint.save(names[index], (member, error, round.alpha))
+            yield from self._add(round, rescale=not self.rule.keeps_total)
+            if not error:
+                return PERFECT
+        return COMPLETE
+
+    def _next_member(self, template: Any, index: int) -> Job[tuple[Any, float]]:
+        member = template._seeded(derive_seed(self.model.seed_, "member", index))
+        start = partial(_train_and_weigh, member, self.rows, self.weighting)
+        if member._has_quick_passes():
+            return (yield from in_few_rounds(start))
+        return (yield from together([start()]))[0]
+
+    def _alpha(self, error: float) -> float:
+        if not error:  # as if it had missed half a row, and no weaker than any other member
+            lightest = self._alpha(0.5 / (self.totals.n_rows + 1))
+            return max([lightest, *(round.alpha for round in self.space[1:])])
+        odds = math.log1p(-error) - math.log(error) + math.log(_n_classes(self.totals) - 1)
+        return self.model.learning_rate * odds
+
+    def _add(self, round: Round, rescale: bool) -> Job[None]:
+        shift = self.weighting.shift
+        self.space.append(round._replace(shift=shift))
+        self.record(round)
+        if rescale:
+            visit = Boosted(self.space, round.number, 0.0).log_total
+            log_total = yield from summarise(visit, np.logaddexp)
+            if log_total == -np.inf:
+                raise ValueError("weight_update gave every row a weight of zero.")
+            # Rounded, so that a replay finds the very shift that the first run kept unmeasured.
+            shift = float(np.round(math.log(self.totals.weight) - log_total, 9)) + 0.0
+        self.weighting = Boosted(self.space, round.number, shift)
+
+
+def _train_and_weigh(member: Any, rows: Rows, weighting: Boosted) -> Job[tuple[Any, float]]:
+    yield from member._train(rows.weighted(weighting))
+    return member, (yield from _error(member, weighting))
+
+
+def _error(member: Any, weighting: Boosted) -> Job[float]:
+    with workspace() as holder:
+        holder.append(member)
+        right, wrong = yield from summarise(partial(weighting.weigh_errors, holder), operator.add)
+    return float(wrong / (right + wrong))
+
+
+def _n_classes(totals: Totals) -> int:
+    return max(2, int(np.count_nonzero(totals.class_rows)))
+
+
+def _is_chance(error: float, totals: Totals) -> bool:
+    return error >= (1 - 1 / _n_classes(totals)) * (1 - 1e-9)
+
+
+def _side(column: str) -> str:
+    return f"update_coefficient {column}"
+
+
+def _count_outside(side: str, block: Block) -> int:
+    return int(np.count_nonzero(~(np.abs(block.side(side)) <= 1)))

@@ -1,0 +1,94 @@
+"""Dates and times in their common spellings. A time with a zone is converted to UTC."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dclassify.io.readers.text import matches, per_distinct
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+_YEAR, _ANY_YEAR = r"(?P<year>\d{4})", r"(?P<year>\d{4}|\d\d)"
+_MONTH, _DAY = r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
+_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
+# With no day beside it, "Marathon 2024" must not pass for March.
+_EXACT_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_ORDINAL = "(?:st|nd|rd|th)?"
+_CLOCK = r"(?P<hour>\d\d?)(?P<minutes>:[0-5]\d)(?P<seconds>:[0-5]\d(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
+_ZONE = r" ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?"
+
+_UNAMBIGUOUS = (
+    rf"{_YEAR}[-/.年] ?{_MONTH}[-/.月] ?{_DAY}日?",
+    rf"{_DAY}\. ?{_MONTH}\. ?{_YEAR}",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+    rf"{_WEEKDAY}{_DAY}{_ORDINAL}\.?[-/ ]?{_MONTH_NAME}[-/, ]*{_ANY_YEAR}",
+    rf"{_WEEKDAY}{_MONTH_NAME}[- ]{_DAY}{_ORDINAL}[-, ]+{_YEAR}",
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)(?P<day>)",
+    rf"{_EXACT_MONTH_NAME}[- ]{_YEAR}(?P<day>)",
+)
+_SPELLINGS = {
+    "dmy": (*_UNAMBIGUOUS, f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_YEAR}"),
+    "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_YEAR}"),
+}
+_COULD_BE_DATE = r"(?i).{0,20}\d.{0,20}[-/., 月a-z].{0,12}\d.{0,30}|[a-z.]{3,9}[- ]\d{4}"
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
+FIRST_YEAR_OF_1900S = 69  # the POSIX rule for two-digit years
+
+
+def read_dates(cells: pa.Array, order: str) -> pa.Array:
+    """Each cell as a timestamp, or null. `order` says whether 01/02/2024 is "dmy" or "mdy"."""
+    if not matches(cells, _ISO).false_count:
+        return _from_iso(cells)
+    return per_distinct(lambda distinct: _from_iso(_to_iso(distinct, order)), cells)
+
+
+def read_clock_times(cells: pa.Array) -> pa.Array:
+    """Each cell such as 9:30 or 2:15:07 PM as the time since midnight, or null."""
+    parts = pc.extract_regex(pc.ascii_lower(cells), f"^{_CLOCK}$")
+    valid = parts.is_valid()
+    if not valid.true_count:
+        return pa.nulls(len(cells), pa.duration("us"))
+    found = pa.array(_clock(_frame(parts.filter(valid))), pa.string())
+    texts = pc.replace_with_mask(pa.nulls(len(cells), pa.string()), valid, found)
+    return pa.array(pd.to_timedelta(texts.to_pandas()).dt.as_unit("us"))
+
+
+def _from_iso(texts: pa.Array) -> pa.Array:
+    moments = pd.to_datetime(texts.to_pandas(), format="ISO8601", errors="coerce", utc=True)
+    return pa.array(moments.dt.tz_localize(None).dt.as_unit("us"))
+
+
+def _to_iso(cells: pa.Array, order: str) -> pa.Array:
+    iso = pa.nulls(len(cells), pa.string())
+    cells = pc.if_else(matches(cells, _COULD_BE_DATE), pc.ascii_lower(cells), None)
+    for spelling in _SPELLINGS[order]:
+        if cells.null_count == len(cells):
+            break
+        parts = pc.extract_regex(cells, rf"^{spelling}(?:(?:t|,? +){_CLOCK}{_ZONE})?$")
+        found = parts.is_valid()
+        if found.true_count:
+            iso = pc.replace_with_mask(iso, found, _join(_frame(parts.filter(found))))
+            cells = pc.if_else(found, None, cells)
+    return iso
+
+
+def _frame(parts: pa.StructArray) -> pd.DataFrame:
+    return pa.Table.from_struct_array(parts).to_pandas()
+
+
+def _join(parts: pd.DataFrame) -> pa.Array:
+    year = parts["year"]
+    in_1900s = year >= str(FIRST_YEAR_OF_1900S)
+    year = year.where(year.str.len() == 4, ("19" + year).where(in_1900s, "20" + year))
+    month = parts["month"].replace({name: str(at) for at, name in enumerate(MONTHS, 1)})
+    day = year + "-" + month.str.zfill(2) + "-" + parts["day"].replace("", "1").str.zfill(2)
+    return pa.array(day + "T" + _clock(parts) + parts["zone"], pa.string())
+
+
+def _clock(parts: pd.DataFrame) -> pd.Series:
+    hour = parts["hour"].replace("", "0").astype(int)
+    hour = hour.where(parts["half"] == "", hour % 12 + 12 * (parts["half"] == "pm"))
+    minutes = parts["minutes"].replace("", ":00")
+    seconds = parts["seconds"].replace("", ":00").str.replace(",", ".")
+    return hour.astype("str").str.zfill(2) + minutes + seconds

@@ -1,0 +1,177 @@
+from datetime import datetime, timedelta
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from dclassify.io.readers import read_table
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+quick = settings(
+    max_examples=15,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.5", "-2", "+.5", "7.1E-01"], [1.5, -2, 0.5, 0.71]),
+        (["1,5", "1.234,5", "1,234"], [1.5, 1234.5, 1.234]),
+        (["1,234.5", "1,234", "12,34,567"], [1234.5, 1234, 1234567]),
+        (["1 234,5", "1\u202f000", "1\u2019000"], [1234.5, 1000, 1000]),
+        (["(1.5)", "2-", "\u22123", "\uff14\uff0e\uff15"], [-1.5, -2, -3, 4.5]),
+        (["$1,200.50", "-$3", "($4)"], [1200.5, -3, -4]),
+        (["12.5%", "7 %"], [0.125, 0.07]),
+        (["?", "NA", "", "#DIV/0!", "n/a", "3"], [None] * 5 + [3]),
+        (["9007199254740993", ""], [9007199254740993, None]),
+        (["1000000000000.0001", "1e-320"], [1000000000000.0001, 1e-320]),
+        (["TRUE", "false", "NA"], [True, False, None]),
+        (["9:30", "2:15:07 PM"], [timedelta(hours=9.5), timedelta(seconds=51307)]),
+    ],
+)
+def test_values_are_read_however_they_are_spelled(column, cells, values):
+    assert column(*cells) == values
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["01234", "20500", "1234"],
+        ["NA", "EU", "None"],
+        ["yes", "no"],
+        ["1.2.10", "1.3.11"],
+        ["+", "-"],
+        ["12345678901234567890123", "12345678901234567890124"],
+    ],
+)
+def test_codes_and_words_stay_as_written(column, cells):
+    assert column(*cells) == cells
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2024-01-31", "2024/1/31", "31.01.2024", "31.01.24", "31/01/2024", "1/31/24"),
+        *("31-01-2024", "31 Jan 2024", "31-JAN-24", "January 31st, 2024", "2024年1月31日"),
+    ],
+)
+def test_dates(column, cell):
+    assert column(cell, "NA") == [datetime(2024, 1, 31), None]
+
+
+def test_times_of_day_and_zones(column):
+    cells = ["2024-01-31T14:05", "1/31/2024 2:05 PM", "2024-01-31 16:05:00+02:00"]
+    assert column(*cells, "2024-01-31T14:05:00.000Z") == [datetime(2024, 1, 31, 14, 5)] * 4
+    assert column("1/31/1999 12:00:01 AM") == [datetime(1999, 1, 31, 0, 0, 1)]
+
+
+def test_day_or_month_first_is_never_guessed(column, read):
+    with pytest.raises(ValueError, match=r"line 3: '01/02/2024' in column 'x'.*--date-order"):
+        column("05/05/2024", "01/02/2024")
+    assert column("01/02/2024", date_order="mdy") == [datetime(2024, 1, 2)]
+    assert column("01/02/2024", "13/02/2024")[0] == datetime(2024, 2, 1)
+    assert read("x,y\n01/02/2024,12/31/2024\n")["x"] == [datetime(2024, 1, 2)]
+    with pytest.raises(ValueError, match="should hold dates"):
+        column("13/02/2024", "02/13/2024")
+
+
+def test_decimal_mark_or_thousands_is_never_guessed_silently(column, read):
+    for cell, sep in [("1,234", "\t"), ("1.234", ";")]:
+        with pytest.raises(ValueError, match=f"line 2: '{cell}' in column 'x'.*--decimal"):
+            column(cell, sep=sep)
+    with pytest.warns(UserWarning, match="for thousands"):
+        assert column("1,234", sep=",") == [1234]
+    assert column("1.234", sep=",") == [1.234]
+    assert column("1,234", decimal=",") == [1.234]
+    assert read("x;y\n1.234;0,5\n") == {"x": [1234], "y": [0.5]}
+    with pytest.raises(ValueError, match="does not agree with --decimal"):
+        column("1,5", "2,5", decimal=".")
+
+
+def test_a_decimal_comma_among_decimal_points_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="'picks'.*decimal comma.*--categorical"):
+        read('size,picks\n0.5,"1,2"\n0.7,"2,3"\n')
+
+
+def test_a_stray_word_among_numbers_is_refused_until_a_flag_settles_it(column):
+    cells = ["1.5", "2.5", "unknown", "4.0"]
+    with pytest.raises(ValueError, match=r"line 4.*'unknown'.*--missing.*--categorical 'x'"):
+        column(*cells)
+    assert column(*cells, missing="unknown") == [1.5, 2.5, None, 4]
+    assert column(*cells, categorical="x") == ["1.5", "2.5", "unknown", "4"]
+
+
+@pytest.mark.parametrize("cells", [["0", "1", "2", "3+"], [f"{n} kg" for n in range(30)]])
+def test_categories_that_look_like_numbers_get_a_warning(column, cells):
+    with pytest.warns(UserWarning, match="read as categories"):
+        assert column(*cells) == cells
+
+
+def test_mixed_currencies_are_refused(column):
+    with pytest.raises(ValueError, match="mixes the currencies"):
+        column("$5", "7 €")
+
+
+def test_percentages_among_larger_plain_numbers_get_a_warning(column, recwarn):
+    assert column("12%", "0", "0.5", "150%") == [0.12, 0, 0.5, 1.5]
+    assert not recwarn
+    with pytest.warns(UserWarning, match="mixes percentages and plain numbers"):
+        assert column("12%", "15") == [0.12, 15]
+
+
+def test_flags_override_each_guess(column, read):
+    assert column("-999", "-999.0", "5", missing=[-999]) == [None, None, 5]
+    assert column("?", "a") == [None, "a"]
+    assert column("?", "a", missing="a") == ["?", None]
+    assert column("007", "12", numeric="x") == [7, 12]
+    assert read("x,y\n1.5,a\n2.5,b\nbad,b\n", ignore="X") == {"y": ["a", "b", "b"]}
+    with pytest.raises(ValueError, match=r"--ignore: .* 'lable'. Did you mean 'label'"):
+        column("1", ignore="lable")
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "dtype", "last"),
+    [("7", "7.5", "float64", 7.5), ("", "a", "str", "a"), ("7", "007", "str", "007")],
+)
+def test_a_type_that_shows_late_holds_for_every_partition(
+    saved, small_pieces, early, late, dtype, last
+):
+    table = read_table(saved("x,y\n" + f"{early},a\n" * 500 + f"{late},b\n"))
+    assert table.npartitions > 1
+    assert table.partitions[0].compute(scheduler="sync")["x"].dtype == dtype
+    assert table.partitions[-1].compute(scheduler="sync")["x"].iloc[-1] == last
+
+
+def test_a_late_stray_is_found_at_its_line(column, small_pieces):
+    with pytest.raises(ValueError, match=r"line 302: .*'oops'"):
+        column(*[f"{n}.25" for n in range(300)], "oops")
+
+
+@quick
+@given(st.lists(st.integers(-(10**12), 10**12), min_size=1, max_size=8), st.sampled_from(".,"))
+def test_grouped_amounts_come_back_exactly(column, cents, decimal):
+    marks = str.maketrans(",.", ".," if decimal == "," else ",.")
+    assert column(*[f"{n / 100:,.2f}".translate(marks) for n in cents]) == [n / 100 for n in cents]
+
+
+@quick
+@given(
+    st.lists(st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1)), min_size=1, max_size=5),
+    st.sampled_from(["%Y-%m-%dT%H:%M:%S.%f", "%d/%m/%Y %H:%M:%S.%f", "%d %b %Y %I:%M:%S.%f %p"]),
+)
+def test_moments_come_back_exactly(column, moments, spelling):
+    assert column(*[moment.strftime(spelling) for moment in moments], date_order="dmy") == moments
+
+
+@pytest.mark.parametrize("month", ["2024-03", "Mar 2024", "March 2024", "MAR-2024"])
+def test_a_month_is_its_first_day(column, month):
+    assert [str(day) for day in column(month, month)] == ["2024-03-01 00:00:00"] * 2
+
+
+def test_a_word_that_begins_like_a_month_is_no_date(column):
+    assert column("Marathon 2024", "Junior 2023") == ["Marathon 2024", "Junior 2023"]
