@@ -5,6 +5,8 @@ object. Nothing here imports a numerical library until it is called.
 """
 
 from dclassify.cli.shared.cluster import Cluster, cluster_options
+from dclassify.cli.shared.functions import function_or_text
+from dclassify.cli.shared.loading import function_option, load_model, load_models, unmatched_option
 from dclassify.cli.shared.messages import note, note_resumption, suggestion
 from dclassify.cli.shared.models import ModelChoice, model_options
 from dclassify.cli.shared.output import (
@@ -25,7 +27,11 @@ __all__ = [
     "Targets",
     "check_writable",
     "cluster_options",
+    "function_option",
+    "function_or_text",
     "json_option",
+    "load_model",
+    "load_models",
     "model_options",
     "note",
     "note_resumption",
@@ -35,4 +41,5 @@ __all__ = [
     "report_option",
     "suggestion",
     "target_options",
+    "unmatched_option",
 ]

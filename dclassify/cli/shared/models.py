@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from dclassify.cli.shared.functions import function_or_text
 from dclassify.cli.shared.groups import option_group
 from dclassify.cli.shared.messages import suggestion
 from dclassify.cli.shared.targets import TASKS
@@ -76,7 +77,7 @@ class ModelChoice:
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:
-    """Split NAME=VALUE. The value is a Python literal, none, true or false, or else text."""
+    """Split NAME=VALUE. A value is a Python literal, none, true, false, a function, or text."""
     name, has_value, text = (part.strip() for part in setting.partition("="))
     if not has_value:
         raise click.UsageError(f"--set takes NAME=VALUE, not {setting!r}.")
@@ -85,7 +86,7 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     try:
         return name, ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
-        return name, text
+        return name, function_or_text(text)
 
 
 def _seed(model: Any, seed: int) -> None:

@@ -1,0 +1,65 @@
+"""The report of a fitted model: its description, its own tables, and how its training went."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from dclassify.data.cells import printable
+from dclassify.report.document import Grid, Pictures, Report, Section, label_cell
+from dclassify.report.training_plots import plot_history, plot_importances
+
+CURVES_DRAWN = 2
+
+
+def model_report(model: Any) -> Report:
+    """A section and a sheet for each of the model's tables, such as its rounds or its rules."""
+    check_is_fitted(model)
+    subject, *lines = model.describe().splitlines()
+    schema = model.schema_
+    headlines = {"Columns": f"{schema.n_columns:,}"}
+    if schema.n_classes:
+        headlines["Classes"] = f"{schema.n_classes:,}"
+    tables = {title: _with_index(table) for title, table in _tables_of(model).items()}
+    sections = [
+        Section(title, "", [*_pictures(title, table), Grid.of(table, printable)])
+        for title, table in tables.items()
+    ]
+    description = Grid([], [[label_cell(line)] for line in lines], kind="lines")
+    return Report(
+        title=type(model).__name__,
+        subject=printable(subject, 300),
+        headlines=headlines,
+        notes=[],
+        sections=[Section("Description", "", [description]), *sections],
+        sheets={**tables, "Description": pd.DataFrame({"Description": lines})},
+    )
+
+
+def _tables_of(model: Any) -> dict[str, pd.DataFrame]:
+    tables: dict[str, pd.DataFrame] = dict(getattr(model, "_tables", dict)())
+    if len(history := getattr(model, "history_", ())):
+        tables.setdefault("Rounds", history)
+    if (importances := getattr(model, "feature_importances_", None)) is not None:
+        names = model.schema_.inputs
+        table = pd.DataFrame({"column": names, "importance": importances})
+        ranked = table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+        tables.setdefault("Importances", ranked)
+    return tables
+
+
+def _with_index(table: pd.DataFrame) -> pd.DataFrame:
+    """A named index is part of the table, and an unnamed one is not."""
+    return table.reset_index(drop=not any(table.index.names))
+
+
+def _pictures(title: str, table: pd.DataFrame) -> list[Pictures]:
+    if title == "Importances":
+        bars = partial(plot_importances, table["importance"], table["column"])
+        return [Pictures([bars], (11, 1 + 0.28 * min(len(table), 20)))]
+    if title == "Rounds" and len(table) > 1:
+        history = table.set_index(table.columns[0])
+        measures = history.select_dtypes("float").dropna(axis=1, how="all").columns[:CURVES_DRAWN]
+        return [Pictures([partial(plot_history, history, name) for name in measures], (5.5, 3.6))]
+    return []
