@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
-from typing import Any
+from itertools import product
+from operator import attrgetter
+from typing import Any, get_args
 
 from dclassify.data.schema import suggestion
 from dclassify.evaluation.confusion import Average, Confusion, Rate
@@ -12,8 +14,8 @@ from dclassify.evaluation.ranking import Rankings
 from dclassify.evaluation.residuals import Residuals
 
 
-class Part(StrEnum):
-    """What a pass over the rows can tally."""
+class Tally(StrEnum):
+    """What a pass over the rows can add up."""
 
     CONFUSION = "confusion"
     LOSSES = "losses"
@@ -23,62 +25,47 @@ class Part(StrEnum):
 
 @dataclass(frozen=True)
 class Measure:
-    """A figure that `read` takes from one part of what was tallied."""
+    """A figure that `read` takes from one tally."""
 
     name: str
-    title: str
-    part: Part
+    tally: Tally
     read: Callable[[Any], float]
     higher_is_better: bool = True
 
 
-def _lower(name: str, title: str, part: Part, read: Callable[[Any], float]) -> Measure:
-    return Measure(name, title, part, read, higher_is_better=False)
-
-
 def _rates() -> Iterable[Measure]:
-    titles: dict[Rate, str] = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    rates: tuple[Rate, ...] = get_args(Rate)
     averages: tuple[Average, ...] = ("usual", "macro", "micro", "weighted")
-    for how in averages:
-        for rate, title in titles.items():
-            names = (rate, title) if how == "usual" else (f"{rate}_{how}", f"{title}, {how}")
-            yield Measure(*names, Part.CONFUSION, partial(Confusion.average, name=rate, how=how))
+    for how, rate in product(averages, rates):
+        name = rate if how == "usual" else f"{rate}_{how}"
+        yield Measure(name, Tally.CONFUSION, partial(Confusion.average, name=rate, how=how))
 
 
-def _error(name: str, title: str) -> Measure:
-    return _lower(name, title, Part.RESIDUALS, partial(Residuals.overall, name=name))
+def _of_confusion(*names: str) -> Iterable[Measure]:
+    return (Measure(name, Tally.CONFUSION, attrgetter(name)) for name in names)
 
 
 _CLASSIFICATION = (
-    Measure("accuracy", "Accuracy", Part.CONFUSION, lambda c: c.accuracy),
-    Measure(
-        "balanced_accuracy", "Balanced accuracy", Part.CONFUSION, lambda c: c.balanced_accuracy
-    ),
-    Measure("average_accuracy", "Average accuracy", Part.CONFUSION, lambda c: c.average_accuracy),
+    *_of_confusion("accuracy", "balanced_accuracy", "average_accuracy"),
     *_rates(),
-    Measure("kappa", "Cohen's kappa", Part.CONFUSION, lambda c: c.kappa),
-    Measure("mcc", "Matthews correlation", Part.CONFUSION, lambda c: c.mcc),
-    _lower("undecided", "Undecided share", Part.CONFUSION, lambda c: c.undecided_share),
-    Measure(
-        "decided_accuracy", "Accuracy if decided", Part.CONFUSION, lambda c: c.decided_accuracy
+    *_of_confusion("kappa", "mcc"),
+    Measure("undecided", Tally.CONFUSION, attrgetter("undecided_share"), higher_is_better=False),
+    *_of_confusion("decided_accuracy"),
+    *(
+        Measure(name, Tally.RANKINGS, partial(Rankings.average, name=name))
+        for name in ("roc_auc", "average_precision")
     ),
-    Measure("roc_auc", "ROC AUC", Part.RANKINGS, partial(Rankings.average, name="roc_auc")),
-    Measure(
-        "average_precision",
-        "Average precision",
-        Part.RANKINGS,
-        partial(Rankings.average, name="average_precision"),
+    *(
+        Measure(name, Tally.LOSSES, attrgetter(name), higher_is_better=False)
+        for name in ("log_loss", "brier")
     ),
-    _lower("log_loss", "Log loss", Part.LOSSES, lambda losses: losses.log_loss),
-    _lower("brier", "Brier score", Part.LOSSES, lambda losses: losses.brier),
 )
 _REGRESSION = (
-    _error("rmse", "RMSE"),
-    _error("mae", "MAE"),
-    _error("max_error", "Largest error"),
-    Measure("r2", "R²", Part.RESIDUALS, partial(Residuals.overall, name="r2")),
-    _error("mse", "MSE"),
-    _lower("undecided", "Undecided share", Part.RESIDUALS, lambda r: r.undecided_share),
+    *(
+        Measure(name, Tally.RESIDUALS, partial(Residuals.overall, name=name), name == "r2")
+        for name in ("rmse", "mae", "max_error", "r2", "mse")
+    ),
+    Measure("undecided", Tally.RESIDUALS, attrgetter("undecided_share"), higher_is_better=False),
 )
 _SCIKIT_LEARN_NAMES = {
     "roc_auc_ovr": "roc_auc",
@@ -109,18 +96,12 @@ def find_measure(name: str, classification: bool) -> Measure:
     if measure := known.get(_SCIKIT_LEARN_NAMES.get(name, name)):
         if name.startswith("neg_"):
             negated = partial(_negate, measure.read)
-            return Measure(name, f"Negative {measure.title}", measure.part, negated)
+            return Measure(name, measure.tally, negated)
         return replace(measure, name=name)
     task = "classification" if classification else "regression"
     guess = suggestion(name, known)
     raise ValueError(f"{name!r} is not a measure of {task}.{guess} Choose from {', '.join(known)}.")
 
 
-def title_of(name: Any) -> str:
-    """How a measure is headed in text and pictures. Any other name stands as it is."""
-    measure = (all_measures(True) | all_measures(False)).get(name)
-    return measure.title if measure else str(name)
-
-
-def _negate(read: Callable[[Any], float], part: Any) -> float:
-    return -read(part)
+def _negate(read: Callable[[Any], float], tally: Any) -> float:
+    return -read(tally)

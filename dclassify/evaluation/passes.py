@@ -1,7 +1,7 @@
 """The jobs that judge a fitted model on the rows of a weighting.
 
-One pass predicts each block's rows of positive weight and tallies only the parts that were asked
-for. What crosses the network is a confusion table, a few sums and, for curves, either the scores
+One pass predicts each block's rows of positive weight and adds up only the tallies that are
+needed. What crosses the network is a confusion table, a few sums and, for curves, either the scores
 themselves (at most `EXACT_SCORES`) or bins of them. A sample of the rows, predicted in a pass of
 its own, gives the bins' edges.
 """
@@ -22,7 +22,7 @@ from dclassify.engine import Job, summarise
 from dclassify.evaluation.answers import Answers, answer, answer_batches
 from dclassify.evaluation.confusion import Confusion, count_confusion
 from dclassify.evaluation.losses import Losses
-from dclassify.evaluation.measures import Part, find_measure
+from dclassify.evaluation.measures import Tally, find_measure
 from dclassify.evaluation.ranking import Ranking, Rankings, choose_edges, count_bins
 from dclassify.evaluation.residuals import Residuals
 from dclassify.evaluation.results import Evaluation
@@ -36,21 +36,23 @@ SAMPLE_SEED = derive_seed(0, "evaluation")
 def measure(model: Any, rows: Rows, names: Iterable[str]) -> Job[dict[str, float]]:
     """The named measures. One that these rows leave undefined is NaN."""
     measures = [find_measure(name, rows.schema.n_classes > 0) for name in names]
-    found, _ = yield from _examine(model, rows, {each.part for each in measures})
+    found, _ = yield from _examine(model, rows, {each.tally for each in measures})
     for each in measures:
-        if each.part not in found:
+        if each.tally not in found:
             raise ValueError(
                 f"{each.name} needs probabilities, which this {type(model).__name__} does not "
                 "give. Choose another measure, or set probability=True on an SVM."
             )
-    return {each.name: each.read(found[each.part]) for each in measures}
+    return {each.name: each.read(found[each.tally]) for each in measures}
 
 
 def assess(model: Any, rows: Rows) -> Job[Evaluation]:
     """Everything that the model's output allows."""
     classification = rows.schema.n_classes > 0
-    parts = [Part.CONFUSION, Part.LOSSES, Part.RANKINGS] if classification else [Part.RESIDUALS]
-    found, n_rows = yield from _examine(model, rows, parts)
+    tallies = (
+        [Tally.CONFUSION, Tally.LOSSES, Tally.RANKINGS] if classification else [Tally.RESIDUALS]
+    )
+    found, n_rows = yield from _examine(model, rows, tallies)
     sample = None
     if not classification:
         answers = yield from _sample(model, rows, PICTURE_ROWS / max(n_rows, 1))
@@ -65,19 +67,21 @@ def _sample(model: Any, rows: Rows, share: float) -> Job[Answers | None]:
     return Answers.join(pieces) if pieces else None
 
 
-def _examine(model: Any, rows: Rows, parts: Collection[Part]) -> Job[tuple[dict[Part, Any], int]]:
-    """The parts that the model's output allows, and the number of rows behind them."""
-    edges = (yield from _edges(model, rows)) if Part.RANKINGS in parts else None
+def _examine(
+    model: Any, rows: Rows, tallies: Collection[Tally]
+) -> Job[tuple[dict[Tally, Any], int]]:
+    """The tallies that the model's output allows, and the number of rows behind them."""
+    edges = (yield from _edges(model, rows)) if Tally.RANKINGS in tallies else None
     nbytes = 8 * rows.schema.n_classes**2 + sum(4 * cuts.nbytes for cuts in edges or ())
-    sums = yield from summarise(partial(_tally, model, rows, parts, edges), _add, nbytes)
+    sums = yield from summarise(partial(_tally, model, rows, tallies, edges), _add, nbytes)
     if not sums:
         raise ValueError("There are no rows to evaluate on: every weight is zero.")
     n_rows = sums.pop("rows")
-    if Part.CONFUSION in sums:
+    if Tally.CONFUSION in sums:
         n_unseen = rows.schema.n_classes - len(model.classes_)
-        sums[Part.CONFUSION] = Confusion(sums[Part.CONFUSION], rows.schema.classes, n_unseen)
-    if Part.RANKINGS in sums:
-        sums[Part.RANKINGS] = _rank(sums[Part.RANKINGS], edges)
+        sums[Tally.CONFUSION] = Confusion(sums[Tally.CONFUSION], rows.schema.classes, n_unseen)
+    if Tally.RANKINGS in sums:
+        sums[Tally.RANKINGS] = _rank(sums[Tally.RANKINGS], edges)
     return sums, n_rows
 
 
@@ -114,31 +118,35 @@ class _ClassSample:
 
 
 def _tally(
-    model: Any, rows: Rows, parts: Collection[Part], edges: list[np.ndarray] | None, block: Block
+    model: Any, rows: Rows, tallies: Collection[Tally], edges: list[np.ndarray] | None, block: Block
 ) -> dict[Any, Any]:
-    batches = answer_batches(model, rows, Part.LOSSES in parts or Part.RANKINGS in parts, block)
-    return reduce(_add, (_sums(each, rows, parts, edges) for each in batches), {})
+    batches = answer_batches(
+        model, rows, Tally.LOSSES in tallies or Tally.RANKINGS in tallies, block
+    )
+    return reduce(_add, (_sums(each, rows, tallies, edges) for each in batches), {})
 
 
 def _sums(
-    answers: Answers, rows: Rows, parts: Collection[Part], edges: list[np.ndarray] | None
+    answers: Answers, rows: Rows, tallies: Collection[Tally], edges: list[np.ndarray] | None
 ) -> dict[Any, Any]:
-    """The parts of some rows, each of which merges by `+`."""
+    """The tallies of some rows, each of which merges by `+`."""
     actual, predicted, weights = answers.actual, answers.predicted, answers.weights
     sums: dict[Any, Any] = {"rows": len(weights)}
-    if Part.RESIDUALS in parts:
-        sums[Part.RESIDUALS] = Residuals.of(actual, predicted, weights)
-    if Part.CONFUSION in parts:
-        sums[Part.CONFUSION] = count_confusion(actual, predicted, weights, rows.schema.n_classes)
-    if Part.LOSSES in parts and answers.scores is not None and answers.are_probabilities:
-        sums[Part.LOSSES] = Losses.of(actual, answers.scores, weights)
-    if Part.RANKINGS in parts:
-        sums[Part.RANKINGS] = [answers] if edges is None else _bin(answers, edges)
+    if Tally.RESIDUALS in tallies:
+        sums[Tally.RESIDUALS] = Residuals.of(actual, predicted, weights)
+    if Tally.CONFUSION in tallies:
+        sums[Tally.CONFUSION] = count_confusion(actual, predicted, weights, rows.schema.n_classes)
+    if Tally.LOSSES in tallies and answers.scores is not None and answers.are_probabilities:
+        sums[Tally.LOSSES] = Losses.of(actual, answers.scores, weights)
+    if Tally.RANKINGS in tallies:
+        sums[Tally.RANKINGS] = [answers] if edges is None else _bin(answers, edges)
     return sums
 
 
 def _add(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
-    return {part: left[part] + right[part] for part in left} if left and right else left or right
+    return (
+        {tally: left[tally] + right[tally] for tally in left} if left and right else left or right
+    )
 
 
 def _bin(answers: Answers, edges: list[np.ndarray]) -> np.ndarray:

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dclassify.data.cells import printable
 from dclassify.data.schema import listing
-from dclassify.evaluation.measures import title_of
+from dclassify.evaluation.tables import EvaluationTables
+from dclassify.report.wording import amount, figure, title_of
 
-if TYPE_CHECKING:
-    from dclassify.evaluation.results import Evaluation
-
-UNDEFINED = "\N{EN DASH}"
 COUNT_COLUMNS = ("support", "tp", "fp", "tn", "fn", "undecided", "weight")
 WIDEST_CONFUSION = 12
 LONGEST_TABLE = 60
@@ -23,34 +20,19 @@ _MAIN = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc"
 _MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2")
 
 
-def figure(value: float) -> str:
-    """A measure, to four decimals or about as many digits."""
-    if math.isnan(value):
-        return UNDEFINED
-    size = abs(value)
-    if 0 < size < 1e-3 or size >= 1e12:
-        return f"{value:.2e}"
-    return f"{value:,.{4 if size < 10 else 2 if size < 1e4 else 0}f}"
-
-
-def amount(value: float) -> str:
-    """A count of rows, or a sum of their weights."""
-    return f"{value:,.0f}" if value % 1 == 0 or value >= 100 else f"{value:.3g}"
-
-
-def main_measures(evaluation: "Evaluation") -> dict[str, float]:
+def main_measures(evaluation: EvaluationTables) -> dict[str, float]:
     names = (*_MAIN, *_MAIN_OF_REGRESSION, *["undecided"] * (evaluation.measures["undecided"] > 0))
     return {name: evaluation.measures[name] for name in names if name in evaluation.measures}
 
 
-def heading(evaluation: "Evaluation") -> str:
+def heading(evaluation: EvaluationTables) -> str:
     targets = ", ".join(printable(name, 40) for name in evaluation.targets[:5])
     more = f" and {len(evaluation.targets) - 5} more" if evaluation.targets[5:] else ""
     classes = f", {len(evaluation.classes):,} classes" if evaluation.is_classification else ""
     return f"Predicting {targets}{more} on {evaluation.n_rows:,} rows{classes}"
 
 
-def notes(evaluation: "Evaluation") -> Iterable[str]:
+def notes(evaluation: EvaluationTables) -> Iterable[str]:
     """What a reader must know to read the figures rightly."""
     undecided = evaluation.measures["undecided"]
     if not evaluation.is_classification:
@@ -79,7 +61,7 @@ def notes(evaluation: "Evaluation") -> Iterable[str]:
         yield f"Scores were binned for the curves. ROC AUC is off by at most {error:.1e}."
 
 
-def as_text(evaluation: "Evaluation") -> str:
+def as_text(evaluation: EvaluationTables) -> str:
     measures = main_measures(evaluation).items()
     blocks = [
         f"{printable(evaluation.model, 100)}\n{heading(evaluation)}",
@@ -99,7 +81,7 @@ def as_text(evaluation: "Evaluation") -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def as_data(evaluation: "Evaluation") -> dict[str, Any]:
+def as_data(evaluation: EvaluationTables) -> dict[str, Any]:
     data: dict[str, Any] = {
         "model": evaluation.model,
         "targets": list(evaluation.targets),

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.cells import printable
-from dclassify.evaluation.wording import figure
 from dclassify.io.files import Address, replace_atomically
 from dclassify.io.writers import write_sheets
 from dclassify.report.drawing import as_svg
+from dclassify.report.wording import figure
 
 MOST_ROWS = 500
 

@@ -5,10 +5,9 @@ from functools import partial
 import pandas as pd
 
 from dclassify.data.cells import printable
-from dclassify.evaluation.measures import title_of
-from dclassify.evaluation.wording import figure
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section
 from dclassify.report.training_plots import fold_columns, measure_columns, plot_folds, plot_sweep
+from dclassify.report.wording import figure, title_of
 
 BEST_DRAWN = 20
 

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from dclassify.evaluation.measures import title_of
 from dclassify.report.drawing import (
     BLUE,
     GREY,
@@ -21,6 +20,7 @@ from dclassify.report.drawing import (
     size_with_legend,
     text,
 )
+from dclassify.report.wording import title_of
 
 _PER_CLASS = ("precision", "recall", "decision_rate")
 

@@ -7,9 +7,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from dclassify.evaluation import Confusion, evaluate
+from dclassify.evaluation.plots import CURVE_STEPS
 from dclassify.report import plot_history, plot_importances
 from dclassify.report.drawing import as_svg
-from dclassify.report.evaluation_plots import CURVE_STEPS
 from dclassify.trees import DecisionTreeClassifier
 from tests.evaluation.given import GivenScores, scored_table
 

@@ -10,12 +10,11 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from dclassify.data.cells import printable
-from dclassify.evaluation import Evaluation, wording
-from dclassify.evaluation.measures import title_of
-from dclassify.evaluation.wording import amount, figure
+from dclassify.evaluation import plots, wording
+from dclassify.evaluation.tables import EvaluationTables
 from dclassify.io.writers.workbook import SHEET_ROWS
-from dclassify.report import evaluation_plots as plots
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section, Tabs, label_cell
+from dclassify.report.wording import UNDEFINED, amount, figure, title_of
 
 TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 MOST_MISTAKES = 30
@@ -34,7 +33,7 @@ _RATES = (
 )
 
 
-def evaluation_report(evaluation: Evaluation, brief: bool = False) -> Report:
+def evaluation_report(evaluation: EvaluationTables, brief: bool = False) -> Report:
     """With `brief`, only the main tables: what a notebook shows."""
     if evaluation.is_classification:
         sections = list(_classification_sections(evaluation, brief))
@@ -51,7 +50,7 @@ def evaluation_report(evaluation: Evaluation, brief: bool = False) -> Report:
     )
 
 
-def _classification_sections(evaluation: Evaluation, brief: bool) -> Iterator[Section]:
+def _classification_sections(evaluation: EvaluationTables, brief: bool) -> Iterator[Section]:
     few = len(evaluation.classes) <= 6
     explanation = "Actual down, predicted across. Blue is right, orange is wrong."
     if brief:
@@ -75,7 +74,7 @@ def _classification_sections(evaluation: Evaluation, brief: bool) -> Iterator[Se
     )
 
 
-def _confusion(evaluation: Evaluation, values: str) -> Grid:
+def _confusion(evaluation: EvaluationTables, values: str) -> Grid:
     table, shades = plots.shaded_confusion(evaluation, values)
     across = [printable(label) for label in table.columns]
     rows = []
@@ -103,13 +102,13 @@ def _shaded(value: float, values: str, shade: Any, hint: str) -> Cell:
     return Cell(plots.confusion_cell(value, values), kind, style, f"{hint}: {exact}")
 
 
-def _per_class(evaluation: Evaluation) -> Section:
+def _per_class(evaluation: EvaluationTables) -> Section:
     hidden = ["decision_rate", "roc_auc_error", "average_precision_error"]
     table = evaluation.per_class.drop(columns=hidden, errors="ignore").reset_index()
     return Section("Classes", "Each class against all the others.", [_grid(table)])
 
 
-def _mistakes(evaluation: Evaluation) -> Section:
+def _mistakes(evaluation: EvaluationTables) -> Section:
     pairs = evaluation.mistakes.head(min(max(len(evaluation.classes), 6), MOST_MISTAKES))
     if pairs.empty:
         return Section("Commonest mistakes", "No row was given a wrong class.", [], narrow=True)
@@ -117,7 +116,7 @@ def _mistakes(evaluation: Evaluation) -> Section:
     return Section("Commonest mistakes", explanation, [_grid(pairs)], narrow=True)
 
 
-def _curves(evaluation: Evaluation, drawn: dict[Any, str]) -> Section:
+def _curves(evaluation: EvaluationTables, drawn: dict[Any, str]) -> Section:
     draw = partial(plots.plot_curves, evaluation, legend=False)
     legend = [(printable(label, 30), colour) for label, colour in drawn.items()]
     drawings = [partial(draw, kind) for kind in ("roc", "cumulative", "lift")]
@@ -129,7 +128,7 @@ def _curves(evaluation: Evaluation, drawn: dict[Any, str]) -> Section:
     )
 
 
-def _gains(evaluation: Evaluation) -> pd.DataFrame:
+def _gains(evaluation: EvaluationTables) -> pd.DataFrame:
     gains = [
         [label, *np.interp(TOP_SHARES, curve["share_of_rows"], curve["share_of_class"])]
         for label, curve in evaluation.cumulative.groupby(level=0, sort=False)
@@ -141,7 +140,7 @@ def _top(share: float) -> str:
     return f"top {share:.0%}"
 
 
-def _regression_sections(evaluation: Evaluation, brief: bool) -> Iterator[Section]:
+def _regression_sections(evaluation: EvaluationTables, brief: bool) -> Iterator[Section]:
     explanation = "Bias is the mean of predicted less actual."
     table = _grid(evaluation.per_target.reset_index())
     yield Section("Targets", explanation, [table])
@@ -156,7 +155,7 @@ def _regression_sections(evaluation: Evaluation, brief: bool) -> Iterator[Sectio
     yield Section("Predictions", f"{rows}, drawn without their weights.", pictures)
 
 
-def _all_measures(evaluation: Evaluation) -> Section:
+def _all_measures(evaluation: EvaluationTables) -> Section:
     cells = [
         [Cell(title_of(name), "text", hint=name), Cell(figure(value))]
         for name, value in evaluation.measures.items()
@@ -164,7 +163,7 @@ def _all_measures(evaluation: Evaluation) -> Section:
     return Section("All measures", "", [Grid([], cells, "pairs")])
 
 
-def _sheets(evaluation: Evaluation) -> Iterator[tuple[str, pd.DataFrame]]:
+def _sheets(evaluation: EvaluationTables) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "Measures", pd.DataFrame(evaluation.measures.items(), columns=["measure", "value"])
     if not evaluation.is_classification:
         yield "Targets", evaluation.per_target.reset_index()
@@ -199,7 +198,7 @@ def _grid(frame: pd.DataFrame, formats: dict[str, Any] | None = None) -> Grid:
 
 def _bar(value: float) -> Cell:
     if math.isnan(value):
-        return Cell(wording.UNDEFINED)
+        return Cell(UNDEFINED)
     return Cell(f"{value:.3f}", "bar", f"--share:{value:.1%}")
 
 

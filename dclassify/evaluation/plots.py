@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import PercentFormatter
 
-from dclassify.evaluation import Evaluation
-from dclassify.evaluation.wording import amount
+from dclassify.evaluation.tables import EvaluationTables
 from dclassify.report.drawing import (
     BLUE,
     GREY,
@@ -23,6 +22,7 @@ from dclassify.report.drawing import (
     size_with_legend,
     text,
 )
+from dclassify.report.wording import amount
 
 MOST_CLASSES = 50
 CURVE_STEPS = 400
@@ -35,7 +35,7 @@ _AXES = {
 
 
 def plot_curves(
-    evaluation: Evaluation,
+    evaluation: EvaluationTables,
     kind: str = "roc",
     classes: Iterable[Any] | None = None,
     ax: Axes | None = None,
@@ -67,7 +67,9 @@ def plot_curves(
     return ax
 
 
-def curve_colours(evaluation: Evaluation, classes: Iterable[Any] | None = None) -> dict[Any, str]:
+def curve_colours(
+    evaluation: EvaluationTables, classes: Iterable[Any] | None = None
+) -> dict[Any, str]:
     """The classes to draw, each with its colour."""
     scored = evaluation.roc.index.unique()
     per_class = evaluation.per_class.iloc[: len(scored)].dropna(subset="roc_auc")
@@ -88,7 +90,7 @@ def thinned(curve: pd.DataFrame) -> pd.DataFrame:
 
 
 def plot_confusion(
-    evaluation: Evaluation, values: str = "confusion", ax: Axes | None = None
+    evaluation: EvaluationTables, values: str = "confusion", ax: Axes | None = None
 ) -> Axes:
     """A heat map of the "confusion", "recall" or "precision" table of the 50 largest classes."""
     require(values, ("confusion", "recall", "precision"), "table")
@@ -115,7 +117,7 @@ def plot_confusion(
     return ax
 
 
-def shaded_confusion(evaluation: Evaluation, values: str) -> tuple[pd.DataFrame, np.ndarray]:
+def shaded_confusion(evaluation: EvaluationTables, values: str) -> tuple[pd.DataFrame, np.ndarray]:
     """The table of the largest classes, and a colour per cell: blue if right, orange if wrong."""
     shares = evaluation.precision if values == "precision" else evaluation.recall
     rows = _largest(evaluation.confusion.sum(axis=1).to_numpy())
@@ -138,7 +140,7 @@ def is_dark(shade: np.ndarray) -> bool:
 
 
 def plot_predictions(
-    evaluation: Evaluation, target: str | None = None, ax: Axes | None = None
+    evaluation: EvaluationTables, target: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Predicted against actual values, for the evaluation's sample of rows."""
     name, actual, predicted = _sampled(evaluation, target)
@@ -151,7 +153,9 @@ def plot_predictions(
     return ax
 
 
-def plot_errors(evaluation: Evaluation, target: str | None = None, ax: Axes | None = None) -> Axes:
+def plot_errors(
+    evaluation: EvaluationTables, target: str | None = None, ax: Axes | None = None
+) -> Axes:
     """A histogram of prediction less actual value, for the evaluation's sample of rows."""
     name, actual, predicted = _sampled(evaluation, target)
     ax = prepare(ax, grid="y")
@@ -162,7 +166,9 @@ def plot_errors(evaluation: Evaluation, target: str | None = None, ax: Axes | No
     return ax
 
 
-def _sampled(evaluation: Evaluation, target: str | None) -> tuple[str, np.ndarray, np.ndarray]:
+def _sampled(
+    evaluation: EvaluationTables, target: str | None
+) -> tuple[str, np.ndarray, np.ndarray]:
     name = evaluation.targets[0] if target is None else target
     require(name, evaluation.targets, "target")
     sample = evaluation.sample

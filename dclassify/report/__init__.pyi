@@ -1,0 +1,9 @@
+from .document import Report as Report
+from .document import check_report_path as check_report_path
+from .model_report import model_report as model_report
+from .selection_reports import cross_validation_report as cross_validation_report
+from .selection_reports import sweep_report as sweep_report
+from .training_plots import plot_folds as plot_folds
+from .training_plots import plot_history as plot_history
+from .training_plots import plot_importances as plot_importances
+from .training_plots import plot_sweep as plot_sweep
