@@ -107,7 +107,7 @@ def families(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
     return [sorted(group, key=lambda each: -each.size) for group in groups.values()]
 
 
-def spelt(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     if isinstance(value, str):
@@ -169,12 +169,12 @@ def _names(spaces: list[Space]) -> list[str]:
     """The models' class names, or more where that would not tell them apart."""
     in_full = defaultdict(set)
     for space in spaces:
-        in_full[type(space.model)].add(spelt(space.model))
+        in_full[type(space.model)].add(as_text(space.model))
     return [
-        spelt(space.model if len(in_full[type(space.model)]) > 1 else type(space.model))
+        as_text(space.model if len(in_full[type(space.model)]) > 1 else type(space.model))
         for space in spaces
     ]
 
 
 def _label(name: str, setting: dict[str, Any]) -> str:
-    return " ".join([name, *(f"{key}={spelt(value)}" for key, value in setting.items())])
+    return " ".join([name, *(f"{key}={as_text(value)}" for key, value in setting.items())])

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dclassify.selection.candidates import spelt
+from dclassify.selection.candidates import as_text
 from dclassify.selection.scoring import Scoring
-from dclassify.selection.trials import Record
+from dclassify.selection.trials import CandidateResult
 
 UNDEFINED = "The score is undefined on a fold."
 
 
-def leaderboard(records: list[Record], scoring: Scoring, n_folds: int) -> pd.DataFrame:
+def leaderboard(records: list[CandidateResult], scoring: Scoring, n_folds: int) -> pd.DataFrame:
     """A row per candidate, indexed by its number.
 
     Those that reached the most rows come first, and among them the best, and in a tie the earliest.
@@ -54,4 +54,4 @@ def _free(measure: str) -> str:
 
 
 def _cell(value: Any) -> Any:
-    return value if isinstance(value, Number) else spelt(value)
+    return value if isinstance(value, Number) else as_text(value)

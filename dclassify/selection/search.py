@@ -17,7 +17,7 @@ from dclassify.engine import Job, progress, spawn, summarise, together, workspac
 from dclassify.ensemble.integration.held_out import FromMemory, Outcomes
 from dclassify.selection.candidates import Candidate
 from dclassify.selection.leaderboard import leaderboard
-from dclassify.selection.trials import Bench, Record
+from dclassify.selection.trials import CandidateResult, Runner
 
 # Successive halving starts with at least this many rows, and this many per class.
 LEAST_ROWS = 200
@@ -35,14 +35,14 @@ def halving_shares(n_candidates: int, factor: float, n_rows: int, n_classes: int
 
 
 def halve(
-    bench: Bench, candidates: list[Candidate], factor: float, n_finalists: int
-) -> Job[tuple[list[Candidate], list[Record]]]:
+    runner: Runner, candidates: list[Candidate], factor: float, n_finalists: int
+) -> Job[tuple[list[Candidate], list[CandidateResult]]]:
     """The candidates that reach the last round, and the records of the others."""
-    n_rows = (yield from bench.rows.weighted(bench.folds[0].train).totals()).n_rows
-    dropped: list[Record] = []
-    for share in halving_shares(len(candidates), factor, n_rows, bench.rows.schema.n_classes):
-        records = yield from bench.run(candidates, share)
-        ranking = leaderboard(records, bench.scoring, len(bench.folds)).dropna(subset="score")
+    n_rows = (yield from runner.rows.weighted(runner.folds[0].train).totals()).n_rows
+    dropped: list[CandidateResult] = []
+    for share in halving_shares(len(candidates), factor, n_rows, runner.rows.schema.n_classes):
+        records = yield from runner.run(candidates, share)
+        ranking = leaderboard(records, runner.scoring, len(runner.folds)).dropna(subset="score")
         if len(ranking):  # otherwise the sample was too small for all of them
             going_on = set(ranking.index[: max(n_finalists, math.ceil(len(candidates) / factor))])
             dropped += [record for record in records if record.candidate.number not in going_on]
@@ -50,9 +50,9 @@ def halve(
     return candidates, dropped
 
 
-def refit(bench: Bench, candidates: list[Candidate]) -> Job[list[Any]]:
+def refit(runner: Runner, candidates: list[Candidate]) -> Job[list[Any]]:
     """Each candidate, fitted on all the rows."""
-    stored = bench.checkpoint
+    stored = runner.checkpoint
     names = [f"model-{candidate.number}" for candidate in candidates]
     models = {name: stored.load(name) for name in names if name in stored}
     wanted = [pair for pair in zip(names, candidates, strict=True) if pair[0] not in models]
@@ -63,10 +63,10 @@ def refit(bench: Bench, candidates: list[Candidate]) -> Job[list[Any]]:
             stored.save(wanted[place][0], model)
             bar.update()
 
-        starts = [partial(train, candidate.learner, bench.rows) for _, candidate in wanted]
+        starts = [partial(train, candidate.learner, runner.rows) for _, candidate in wanted]
         yield from spawn(starts, finished=finished, batched=False)
     for model in models.values():
-        model._adopt(bench.rows.schema)  # models from workers came with copies of it
+        model._adopt(runner.rows.schema)  # models from workers came with copies of it
     return [models[name] for name in names]
 
 
@@ -75,20 +75,22 @@ def rows_to_keep(rows: Rows, folds: list[Fold], seed: int) -> list[Weighting]:
     return [Sample(fold.test, derive_seed(seed, "kept"), 0, share) for fold in folds]
 
 
-def integrate(bench: Bench, model: Any, records: list[Record], members: list[Any]) -> Job[Any]:
+def integrate(
+    runner: Runner, model: Any, records: list[CandidateResult], members: list[Any]
+) -> Job[Any]:
     """Weigh refitted `members` in the integration `model` by the answers in their records."""
-    assert bench.kept is not None
+    assert runner.kept is not None
     seed = derive_seed(model._seed(), "integration")
     by_fold = yield from together(
-        summarise(partial(_truth, kept, seed), operator.add) for kept in bench.kept
+        summarise(partial(_truth, kept, seed), operator.add) for kept in runner.kept
     )
     truth = map(np.concatenate, zip(*(each for fold in by_fold for each in fold), strict=True))
     said = [np.hstack([t.said for _, t in sorted(r.trials.items())]) for r in records]
-    model._adopt(bench.rows.schema)
+    model._adopt(runner.rows.schema)
     model.estimators_ = members
     with workspace() as space:
         space.append(Outcomes.of(said, *truth))
-        yield from model._weigh(FromMemory(space, bench.rows.n_blocks))
+        yield from model._weigh(FromMemory(space, runner.rows.n_blocks))
     return model
 
 

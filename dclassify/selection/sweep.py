@@ -19,8 +19,8 @@ from dclassify.selection.baseline import MajorityClass, MeanValue
 from dclassify.selection.candidates import Candidate, as_spaces, expand
 from dclassify.selection.leaderboard import leaderboard
 from dclassify.selection.scoring import Scoring
-from dclassify.selection.trials import Bench, Record
-from dclassify.selection.winner import Contest
+from dclassify.selection.trials import CandidateResult, Runner
+from dclassify.selection.winner import BestModelSearch
 from dclassify.store import Checkpoint, open_checkpoint
 
 SEARCHES = ("grid", "random", "halving")
@@ -28,7 +28,7 @@ DEFAULT_DRAWS = 20
 BASELINE = -1  # its number, which puts it before a candidate that only ties with it
 
 
-class Sweep(Contest):
+class Sweep(BestModelSearch):
     """Cross-validate many candidates in parallel, rank them, and refit the best.
 
     Parameters
@@ -109,16 +109,16 @@ class Sweep(Contest):
 
     @property
     def _task(self) -> Task | None:  # type: ignore[override]
-        return self._entrants()[0]._task
+        return self._learners()[0]._task
 
-    def _entrants(self) -> list[Any]:
+    def _learners(self) -> list[Any]:
         return [as_learner(space.model) for space in as_spaces(self.candidates)]
 
     def _scoring(self) -> Scoring:
         return Scoring.of(self.scoring, self._task == "classification")
 
     def _check_parameters(self) -> None:
-        if len({learner._task for learner in self._entrants()}) > 1:
+        if len({learner._task for learner in self._learners()}) > 1:
             raise ValueError("The candidates must be all classifiers or all regressors.")
         as_folds(self.cv)
         self._scoring()
@@ -158,23 +158,23 @@ class Sweep(Contest):
         folds = yield from as_folds(self.cv)._plan(rows, seed)
         kept = search.rows_to_keep(rows, folds, seed) if self.integrate else None
         scoring = self._scoring().oriented(rows.schema)
-        bench = Bench(rows, folds, scoring, kept, checkpoint, derive_seed(seed, "halving"))
+        runner = Runner(rows, folds, scoring, kept, checkpoint, derive_seed(seed, "halving"))
         finalists = self._candidates(seed)
-        records: list[Record] = []
+        records: list[CandidateResult] = []
         if self.search == "halving":
             n_wanted = self.integrate or 1
-            finalists, records = yield from search.halve(bench, finalists, self.factor, n_wanted)
-        records += yield from bench.run([self._baseline(), *finalists], 1.0)
-        best = self._rank(records, bench)[: self.integrate or 1]
+            finalists, records = yield from search.halve(runner, finalists, self.factor, n_wanted)
+        records += yield from runner.run([self._baseline(), *finalists], 1.0)
+        best = self._rank(records, runner)[: self.integrate or 1]
         if self.refit or self.integrate:
-            models = yield from search.refit(bench, [record.candidate for _, record in best])
+            models = yield from search.refit(runner, [record.candidate for _, record in best])
             self.best_estimator_ = models[0]
         if self.integrate:
             pairs = [(f"rank_{rank}", record.candidate.learner) for rank, record in best]
             kind = IntegrationClassifier if rows.schema.n_classes else IntegrationRegressor
             model = kind(pairs, cv=self.cv, random_state=seed)
             chosen = [record for _, record in best]
-            self.integration_ = yield from search.integrate(bench, model, chosen, models)
+            self.integration_ = yield from search.integrate(runner, model, chosen, models)
 
     def _open_checkpoint(self, rows: Rows) -> Job[Checkpoint]:
         spaces = [space.fingerprint() for space in as_spaces(self.candidates)]
@@ -184,9 +184,11 @@ class Sweep(Contest):
         learner = MajorityClass() if self._task == "classification" else MeanValue()
         return Candidate(BASELINE, learner.label, {}, learner, BASELINE)
 
-    def _rank(self, records: list[Record], bench: Bench) -> list[tuple[int, Record]]:
+    def _rank(
+        self, records: list[CandidateResult], runner: Runner
+    ) -> list[tuple[int, CandidateResult]]:
         """Set the results, and give the finalists that did not fail, best first, with ranks."""
-        table = leaderboard(records, bench.scoring, len(bench.folds))
+        table = leaderboard(records, runner.scoring, len(runner.folds))
         by_number = {record.candidate.number: record for record in records}
         real = table.drop(index=BASELINE)
         failed = real.dropna(subset="error")
@@ -201,7 +203,7 @@ class Sweep(Contest):
         ranks = pd.RangeIndex(1, len(table) + 1, name="rank")
         unused = [] if self.search == "halving" else ["row_share"]
         self.results_ = table.drop(columns=unused).set_axis(ranks)
-        self.measure_ = bench.scoring.main
+        self.measure_ = runner.scoring.main
         self.best_score_ = float(table.loc[scored[0], "score"])
         self.best_params_ = by_number[scored[0]].candidate.setting
         return [(table.index.get_loc(number) + 1, by_number[number]) for number in scored]

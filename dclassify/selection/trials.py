@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Record:
+class CandidateResult:
     """A candidate's trials, by fold, on the largest share of the rows that it has reached."""
 
     candidate: Candidate
@@ -53,7 +53,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Runner:
     """What all the trials of a sweep have in common."""
 
     rows: Rows
@@ -63,16 +63,16 @@ class Bench:
     checkpoint: Checkpoint
     sample_seed: int
 
-    def run(self, candidates: list[Candidate], share: float) -> Job[list[Record]]:
+    def run(self, candidates: list[Candidate], share: float) -> Job[list[CandidateResult]]:
         """Try the candidates on every fold, with `share` of its training rows."""
-        records = {each.number: Record(each, share) for each in candidates}
-        sound = [each for each in candidates if _is_sound(records[each.number])]
+        records = {each.number: CandidateResult(each, share) for each in candidates}
+        sound = [each for each in candidates if _has_valid_parameters(records[each.number])]
         work = [(family, fold) for family in families(sound) for fold in range(len(self.folds))]
         title = "sweep" if share == 1 else f"sweep on {share:.0%} of the rows"
         stored = [each for each in work if _name(share, *each) in self.checkpoint]
         wanted = [each for each in work if _name(share, *each) not in self.checkpoint]
         with progress(len(work), title, "fit", len(stored)) as bar:
-            note = _Leader(self.scoring, len(self.folds), bar.set_postfix_str)
+            note = _BestSoFar(self.scoring, len(self.folds), bar.set_postfix_str)
 
             def enter(family: list[Candidate], fold: int, trials: list[Trial]) -> None:
                 for candidate, trial in zip(family, trials, strict=True):
@@ -101,7 +101,7 @@ class Bench:
 
 
 @dataclass
-class _Leader:
+class _BestSoFar:
     """Shows the best candidate that has been through all the folds."""
 
     scoring: Scoring
@@ -109,7 +109,7 @@ class _Leader:
     show: Callable[..., None]
     merit: float = -np.inf
 
-    def __call__(self, record: Record) -> None:
+    def __call__(self, record: CandidateResult) -> None:
         score = float(np.mean(record.scores(self.scoring.main, self.n_folds)))
         if (merit := score * self.scoring.sign) > self.merit:
             self.merit = merit
@@ -121,7 +121,7 @@ def _name(share: float, family: list[Candidate], fold: int) -> str:
     return f"trial-{members:016x}-fold-{fold + 1}"
 
 
-def _is_sound(record: Record) -> bool:
+def _has_valid_parameters(record: CandidateResult) -> bool:
     try:
         record.candidate.learner._check_parameters()
     except Exception as error:

@@ -12,11 +12,11 @@ from dclassify.base import Predictor
 from dclassify.data.block import Block
 
 
-def _offers(method: str) -> Callable[["Contest"], bool]:
-    return lambda contest: all(hasattr(model, method) for model in contest._possible_winners())
+def _offers(method: str) -> Callable[["BestModelSearch"], bool]:
+    return lambda search: all(hasattr(model, method) for model in search._possible_winners())
 
 
-class Contest(Predictor):
+class BestModelSearch(Predictor):
     best_estimator_: Any
 
     @property
@@ -41,11 +41,11 @@ class Contest(Predictor):
         """The best model's accuracy or R squared."""
         return self._winner().score(X, y, sample_weight)
 
-    def _entrants(self) -> list[Any]:
+    def _learners(self) -> list[Any]:
         raise NotImplementedError
 
     def _possible_winners(self) -> list[Any]:
-        return [self.best_estimator_] if hasattr(self, "best_estimator_") else self._entrants()
+        return [self.best_estimator_] if hasattr(self, "best_estimator_") else self._learners()
 
     def _winner(self) -> Any:
         check_is_fitted(self)
@@ -66,8 +66,8 @@ class Contest(Predictor):
         return hasattr(self, "predict_proba")
 
     def __sklearn_tags__(self) -> Tags:
-        tags, entrants = super().__sklearn_tags__(), list(map(get_tags, self._entrants()))
+        tags, learners = super().__sklearn_tags__(), list(map(get_tags, self._learners()))
         for name in ("estimator_type", "classifier_tags", "regressor_tags"):
-            setattr(tags, name, getattr(entrants[0], name))
-        tags.target_tags.multi_output = all(each.target_tags.multi_output for each in entrants)
+            setattr(tags, name, getattr(learners[0], name))
+        tags.target_tags.multi_output = all(each.target_tags.multi_output for each in learners)
         return tags

@@ -72,7 +72,7 @@ class Integration(Predictor):
         kept = {"estimators": parameters.pop("estimators")} if self._is_prefit() else {}
         return type(self)(**{k: clone(v, safe=False) for k, v in parameters.items()}, **kept)
 
-    def _solve(self, held_out: HeldOut, found: weighing.Standing) -> Job[Solution]:
+    def _solve(self, held_out: HeldOut, found: weighing.MemberErrors) -> Job[Solution]:
         raise NotImplementedError
 
     def _needs_errors(self) -> bool:
@@ -179,7 +179,7 @@ class Integration(Predictor):
         return [fitted[at : at + len(learners)] for at in range(0, len(fitted), len(learners))]
 
     def _weigh(self, held_out: HeldOut) -> Job[None]:
-        found = yield from weighing.standing(held_out)
+        found = yield from weighing.member_errors(held_out)
         self.errors_ = found.errors
         if self.method == "manual":
             self.weights_ = self._manual_weights()
@@ -196,10 +196,10 @@ class Integration(Predictor):
     def _result_frame(self, block: Block) -> pd.DataFrame:
         columns = self._result_columns(block)
         for member, name in enumerate(self._named() if self._shows_members else ()):
-            said: Any = self._ask(block, member, slice(None))
+            answers: Any = self._ask(block, member, slice(None))
             if self.schema_.n_classes:
-                said = pd.array(self.schema_.classes).take(said, allow_fill=True)
-            columns |= {f"predicted_{name}": said, f"weight_{name}": self.weights_[member]}
+                answers = pd.array(self.schema_.classes).take(answers, allow_fill=True)
+            columns |= {f"predicted_{name}": answers, f"weight_{name}": self.weights_[member]}
         return pd.DataFrame(columns)
 
     def _describe(self) -> list[str]:

@@ -62,7 +62,7 @@ class IntegrationClassifier(Integration, Classifier):
         super()._check_parameters()
         check_number("nu", self.nu, above=0, at_most=1, also=["auto"])
 
-    def _solve(self, held_out: HeldOut, found: weighing.Standing) -> Job[Solution]:
+    def _solve(self, held_out: HeldOut, found: weighing.MemberErrors) -> Job[Solution]:
         if self.nu == "auto":
             self.nu_ = yield from weighing.search_nu(held_out, found, self.schema_.n_classes)
         else:
@@ -125,7 +125,7 @@ class IntegrationRegressor(Integration, Regressor):
     def _needs_errors(self) -> bool:
         return self.method != "manual"  # a sum has no ties to break
 
-    def _solve(self, held_out: HeldOut, found: weighing.Standing) -> Job[Solution]:
+    def _solve(self, held_out: HeldOut, found: weighing.MemberErrors) -> Job[Solution]:
         losses = [Loss(self.over_weight, self.under_weight)]
         return (yield from solve(weighing.Residuals(held_out), losses, self.tol))[0]
 

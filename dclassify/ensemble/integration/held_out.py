@@ -23,23 +23,23 @@ BATCH_CELLS = 2**21
 
 
 class Outcomes(NamedTuple):
-    """For classes, `said` holds codes. For numbers it holds errors: prediction less target."""
+    """For classes, `answers` holds codes. For numbers it holds errors: prediction less target."""
 
-    said: np.ndarray  # rows x members
+    answers: np.ndarray  # rows x members
     actual: np.ndarray
     weights: Floats
     draws: Floats  # a random number per row, to sample and split them by
 
     @classmethod
     def of(
-        cls, answers: list[np.ndarray], actual: np.ndarray, weights: Floats, draws: Floats
+        cls, given: list[np.ndarray], actual: np.ndarray, weights: Floats, draws: Floats
     ) -> "Outcomes":
-        said = np.array(answers).T  # each member's answers stay contiguous
+        answers = np.array(given).T  # each member's answers stay contiguous
         if actual.dtype.kind != "f":
-            return cls(said.astype(np.int16), actual, weights, draws)
-        said -= actual[:, None]
-        decided = ~np.isnan(said).any(axis=1)
-        outcomes = cls(said, actual, weights, draws)
+            return cls(answers.astype(np.int16), actual, weights, draws)
+        answers -= actual[:, None]
+        decided = ~np.isnan(answers).any(axis=1)
+        outcomes = cls(answers, actual, weights, draws)
         return outcomes if decided.all() else outcomes.where(decided)
 
     def where(self, rows: np.ndarray | slice) -> "Outcomes":
@@ -47,7 +47,7 @@ class Outcomes(NamedTuple):
 
     @property
     def missed(self) -> np.ndarray:
-        return self.said != self.actual[:, None]
+        return self.answers != self.actual[:, None]
 
 
 class HeldOut(Protocol):
@@ -70,7 +70,7 @@ class FromModels:
     def outcomes(self, block: Block) -> Outcomes:
         return block.cached("outcomes", partial(self._predict, block), self.space)
 
-    def doubts(self, block: Block) -> Iterator[tuple[Floats, Floats]]:
+    def probability_errors(self, block: Block) -> Iterator[tuple[Floats, Floats]]:
         """Batches of 1 less each member's probability of the true class, and the rows' weights."""
         for models, rows, weights in self._batches(block):
             some, truth = block.take(rows), (np.arange(len(rows)), block.target[rows])
@@ -83,8 +83,8 @@ class FromModels:
         pieces = [Outcomes.of([none] * len(self.space[0]), none, draws[:0], draws[:0])]
         for models, rows, weights in self._batches(block):
             ask = partial(members.answer, schema=self.schema, block=block.take(rows))
-            answers = parallel_map(ask, models)
-            pieces.append(Outcomes.of(answers, block.target[rows], weights, draws[rows]))
+            given = parallel_map(ask, models)
+            pieces.append(Outcomes.of(given, block.target[rows], weights, draws[rows]))
         return Outcomes(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _batches(self, block: Block) -> Iterator[tuple[list[object], np.ndarray, Floats]]:

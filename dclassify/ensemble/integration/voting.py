@@ -27,11 +27,11 @@ def vote(ask: Ask, weights: Floats, ranking: Integers, n_rows: int, n_classes: i
     for member in ranking.tolist():
         if not len(tied):
             break
-        said = ask(member, tied)
-        settles = leading[tied, said]
+        answers = ask(member, tied)
+        settles = leading[tied, answers]
         settled, tied = tied[settles], tied[~settles]
-        labels[settled] = said[settles]
-        votes[settled, said[settles]] = top[settled] + 1e-12  # the label has the highest score
+        labels[settled] = answers[settles]
+        votes[settled, answers[settles]] = top[settled] + 1e-12  # the label has the highest score
     return Prediction(labels, votes[:, :-1], "votes")
 
 

@@ -23,23 +23,23 @@ NU_ROWS = 100_000
 NU_TOLERANCE = 1e-3
 
 
-class Standing(NamedTuple):
+class MemberErrors(NamedTuple):
     errors: Floats  # per member: the share of the weight missed, or the mean absolute error
     n_rows: int
 
 
-def standing(held_out: HeldOut) -> Job[Standing]:
+def member_errors(held_out: HeldOut) -> Job[MemberErrors]:
     *errors, weight, n_rows = yield from summarise(partial(_error_sums, held_out), operator.add)
     if not n_rows:
         raise ValueError("There is no row on which every member gives a prediction.")
     if not np.isfinite(errors).all():
         raise ValueError(f"Member {np.isfinite(errors).argmin() + 1} predicts infinite values.")
-    return Standing(np.array(errors) / weight, int(n_rows))
+    return MemberErrors(np.array(errors) / weight, int(n_rows))
 
 
 def _error_sums(held_out: HeldOut, block: Block) -> Floats:
     rows = held_out.outcomes(block)
-    errors = np.abs(rows.said) if rows.said.dtype.kind == "f" else rows.missed
+    errors = np.abs(rows.answers) if rows.answers.dtype.kind == "f" else rows.missed
     return np.append(rows.weights @ errors, [rows.weights.sum(), len(rows.weights)])
 
 
@@ -49,7 +49,7 @@ class Residuals:
 
     def __call__(self, block: Block) -> ErrorRows:
         rows = self.held_out.outcomes(block)
-        return rows.said, rows.weights
+        return rows.answers, rows.weights
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _parts(draws: Floats, share: float) -> Integers:
     return (draws / share * NU_PARTS).astype(np.int64)
 
 
-def search_nu(held_out: HeldOut, found: Standing, n_classes: int) -> Job[float]:
+def search_nu(held_out: HeldOut, found: MemberErrors, n_classes: int) -> Job[float]:
     """The nu whose vote is right most often on parts of the rows that its weights did not see.
 
     At nu = 1 the best member gets all the weight. It comes first, so a mix must beat it.
@@ -115,15 +115,15 @@ def _weight_right(
         inside = np.flatnonzero(parts == part)
         for batch in slices(len(inside), BATCH_CELLS // n_classes):
             rows = outcomes.where(inside[batch])
-            ask = partial(_column, rows.said)
+            ask = partial(_column, rows.answers)
             for place, choice in enumerate(choices):
                 labels = vote(ask, choice, ranking, len(rows.actual), n_classes).labels
                 right[place] += rows.weights @ (labels == rows.actual)
     return right
 
 
-def _column(said: np.ndarray, member: int, rows: Integers | slice) -> np.ndarray:
-    return said[rows, member]
+def _column(answers: np.ndarray, member: int, rows: Integers | slice) -> np.ndarray:
+    return answers[rows, member]
 
 
 def select_one(held_out: FromModels, method: str) -> Job[Floats]:
@@ -135,7 +135,11 @@ def select_one(held_out: FromModels, method: str) -> Job[Floats]:
 
 
 def _extremes(held_out: FromModels, block: Block) -> Floats:
-    batches = held_out.doubts(block) if held_out.schema.n_classes else [Residuals(held_out)(block)]
+    batches = (
+        held_out.probability_errors(block)
+        if held_out.schema.n_classes
+        else [Residuals(held_out)(block)]
+    )
     found = np.zeros((2, len(held_out.space[0])))
     for errors, weights in batches:
         largest = (np.abs(errors) * weights[:, None]).max(axis=0, initial=0)
