@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import inlined, subroutine
+from dclassify.jit import inlined, subroutine
 from dclassify.trees.kernels.layout import SQUARES, Plan, Scratch
 
 NO_CUT = -1.0  # the score when the size limits allow no cut

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import copy_bytes, entry_point, inlined, subroutine, view
+from dclassify.jit import inlined, nonallocating_kernel, subroutine, view
+from dclassify.jit.intrinsics import copy_into
 from dclassify.trees.kernels.layout import Plan, Record, Sample, Sapling, Scratch
 from dclassify.trees.kernels.nodes import add_children, may_split, node_rows
 from dclassify.trees.kernels.partition import partition
@@ -37,7 +38,7 @@ class Stack(NamedTuple):
     bounds: np.ndarray  # of that split's children
 
 
-@entry_point
+@nonallocating_kernel
 def grow(plan: Plan, sample: Sample, sapling: Sapling, stack: Stack, scratch: Scratch) -> int:
     """Split nodes until the stack is empty or something needs more room. Can be called again."""
     split, work = stack.split[0], 0
@@ -107,7 +108,7 @@ def _push_children(
         if task["end"] - task["start"] > most:
             largest, most = branch, task["end"] - task["start"]
     for branch in range(1, n_branches):
-        copy_bytes(stack.varies[top + branch], stack.varies[top])
+        copy_into(stack.varies[top + branch], stack.varies[top])
     stack.height[0] = top + n_branches
     for branch in range(n_branches):
         if branch != largest or plan.n_targets:  # extremes cannot be had by subtraction

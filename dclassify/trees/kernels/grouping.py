@@ -7,7 +7,7 @@ of their shares (Coppersmith, Hong and Hosking, 1999).
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import inlined, subroutine, view
+from dclassify.jit import inlined, subroutine, view
 from dclassify.trees.kernels.cuts import Profile, best_cut, count_in, weight_of
 from dclassify.trees.kernels.layout import Plan, Record, Scratch
 

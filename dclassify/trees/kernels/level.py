@@ -5,7 +5,7 @@ In a block, the entries of open node i lie between `bounds[i]` and `bounds[i + 1
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import entry_point
+from dclassify.jit import nonallocating_kernel
 from dclassify.trees.kernels.layout import Plan, Sample, Sapling, Scratch
 from dclassify.trees.kernels.nodes import add_children, may_split
 from dclassify.trees.kernels.partition import partition
@@ -19,7 +19,7 @@ CLOSE, CARRY = -1, -2
 TOTALS, NOTHING = -1, -2
 
 
-@entry_point
+@nonallocating_kernel
 def descend(
     codes: np.ndarray,
     entries: np.ndarray,
@@ -48,7 +48,7 @@ def descend(
     return True
 
 
-@entry_point
+@nonallocating_kernel
 def count_level(
     plan: Plan,
     sample: Sample,
@@ -67,7 +67,7 @@ def count_level(
             add_histogram(plan, sample, own, plan.columns, histograms[slot], np.bool_(True))
 
 
-@entry_point
+@nonallocating_kernel
 def split_node(
     plan: Plan,
     sapling: Sapling,

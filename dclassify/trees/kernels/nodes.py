@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import entry_point, inlined
+from dclassify.jit import inlined, nonallocating_kernel
 from dclassify.trees.kernels.layout import LEAF, SQUARES, Plan, Record, Sapling
 
 
@@ -87,7 +87,7 @@ def add_children(sapling: Sapling, parent: int, split: Record) -> int:
     return first
 
 
-@entry_point
+@nonallocating_kernel
 def breadth_first(first_child: np.ndarray, n_children: np.ndarray, order: np.ndarray) -> int:
     """List the nodes that the root reaches, level by level, and return how many there are."""
     order[0], visited, listed = 0, 0, 1
@@ -100,7 +100,7 @@ def breadth_first(first_child: np.ndarray, n_children: np.ndarray, order: np.nda
     return listed
 
 
-@entry_point
+@nonallocating_kernel
 def write_splits(
     sapling: Sapling,
     order: np.ndarray,
@@ -127,7 +127,7 @@ def write_splits(
     return n_groups
 
 
-@entry_point
+@nonallocating_kernel
 def measure_nodes(
     plan: Plan, sapling: Sapling, order: np.ndarray, measures: np.ndarray, values: np.ndarray
 ) -> None:

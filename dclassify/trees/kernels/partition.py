@@ -7,7 +7,8 @@ histogram is always the sum of its children's.
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import copy_entry, inlined, prefetch, subroutine
+from dclassify.jit import inlined, subroutine
+from dclassify.jit.intrinsics import copy_record, prefetch
 from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, Record
 
 SMALLEST_DIVISIBLE = (1 << SHARE_BITS) // 64  # or fragments would multiply without end
@@ -57,8 +58,8 @@ def _halve(
                 left, end = left + 1, end + 1
                 continue
         # Writing to both ends, and keeping one, is quicker than waiting to know which.
-        copy_entry(out, left, entries, i)
-        copy_entry(out, right, entries, i)
+        copy_record(out, left, entries, i)
+        copy_record(out, right, entries, i)
         left, right = left + 1 - goes_right, right - goes_right  # type: ignore[assignment]
     return left, end
 

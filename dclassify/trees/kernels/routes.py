@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import entry_point, inlined
+from dclassify.jit import inlined, nonallocating_kernel
 from dclassify.trees.kernels.layout import MISSING
 
 # On values, go to `child + (x > threshold)`. A leaf leads to itself. A threshold that is not a
@@ -40,7 +40,7 @@ class Routes(NamedTuple):
     branches: np.ndarray
 
 
-@entry_point
+@nonallocating_kernel
 def survey_nodes(
     n_children: np.ndarray, rows: np.ndarray, value: np.ndarray, answers: np.ndarray
 ) -> int:
@@ -61,7 +61,7 @@ def survey_nodes(
     return depth
 
 
-@entry_point
+@nonallocating_kernel
 def lay_out_steps(splits: Splits, steps: np.ndarray) -> None:
     child = 1
     for node in range(len(steps)):
@@ -82,7 +82,7 @@ def _bin_of(cuts: np.ndarray, x: float) -> int:
     return place
 
 
-@entry_point
+@nonallocating_kernel
 def lay_out_hops(
     splits: Splits, cuts: np.ndarray, n_bins: np.ndarray, hops: np.ndarray, branches: np.ndarray
 ) -> bool:
@@ -112,7 +112,7 @@ def lay_out_hops(
     return fits
 
 
-@entry_point
+@nonallocating_kernel
 def collect_cuts(
     splits: Splits, cuts: np.ndarray, n_bins: np.ndarray, n_levels: np.ndarray
 ) -> None:

@@ -7,7 +7,8 @@ less the penalties for extra branches, or C4.5's gain ratio (Quinlan, 1993).
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import inlined, lowest_bit, subroutine
+from dclassify.jit import inlined, subroutine
+from dclassify.jit.intrinsics import lowest_bit
 from dclassify.trees.kernels.cuts import NO_CUT, Profile, best_cut, count_in, weight_of, x_log_x
 from dclassify.trees.kernels.grouping import add_branches, branch_bins, order_levels
 from dclassify.trees.kernels.layout import (

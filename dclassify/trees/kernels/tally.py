@@ -7,22 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import (
-    add_at,
-    copy_bytes,
-    eight_bytes,
-    entry_point,
-    inlined,
-    prefetch,
-    subroutine,
-)
+from dclassify.jit import inlined, nonallocating_kernel, subroutine
+from dclassify.jit.intrinsics import add_at, copy_into, eight_bytes, prefetch
 from dclassify.trees.kernels.layout import STRIDE, Plan, Record, Sample
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 INFINITY_BITS = 0x7FF << 52
 
 
-@entry_point
+@nonallocating_kernel
 def measure_weights(weights: np.ndarray) -> tuple[float, int]:
     """The least and the number of the positive weights."""
     lightest: Any = INFINITY_BITS
@@ -34,7 +27,7 @@ def measure_weights(weights: np.ndarray) -> tuple[float, int]:
     return np.int64(lightest).view(np.float64), n
 
 
-@entry_point
+@nonallocating_kernel
 def make_entries(
     weights: np.ndarray,
     labels: np.ndarray,
@@ -56,7 +49,7 @@ def make_entries(
     return n
 
 
-@entry_point
+@nonallocating_kernel
 def copy_rows(
     codes: np.ndarray,
     targets: np.ndarray,
@@ -71,7 +64,7 @@ def copy_rows(
         if i + LOOKAHEAD < len(entries):
             prefetch(codes, entries[i + LOOKAHEAD]["row"], 0)
         row, place = entries[i]["row"], np.uintp(start + i)
-        copy_bytes(out_codes[place], codes[row])
+        copy_into(out_codes[place], codes[row])
         for target in range(targets.shape[1]):
             out_targets[place, target] = targets[row, target]
         out_entries[place] = entries[i]

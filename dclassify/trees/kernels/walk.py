@@ -7,7 +7,7 @@ what to write for a row that stops at each node, and is negative at the nodes th
 
 import numpy as np
 
-from dclassify.trees.kernels.compiler import entry_point, inlined
+from dclassify.jit import inlined, nonallocating_kernel
 from dclassify.trees.kernels.layout import MISSING, NO_BRANCH
 from dclassify.trees.kernels.routes import Routes
 
@@ -123,21 +123,21 @@ def _blend(
 # Values and bins have their own entry points, as a cached kernel may have only one signature.
 
 
-@entry_point
+@nonallocating_kernel
 def walk_values(routes: Routes, values: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
     _walk(routes, values, False, *arrays)
 
 
-@entry_point
+@nonallocating_kernel
 def walk_bins(routes: Routes, codes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
     _walk(routes, codes, True, *arrays)
 
 
-@entry_point
+@nonallocating_kernel
 def blend_values(routes: Routes, values: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
     _blend(routes, values, False, *arrays)
 
 
-@entry_point
+@nonallocating_kernel
 def blend_bins(routes: Routes, codes: np.ndarray, arrays: tuple[np.ndarray, ...]) -> None:
     _blend(routes, codes, True, *arrays)
