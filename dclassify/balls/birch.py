@@ -12,10 +12,11 @@ from dclassify.balls.compression import (
     require_a_ball_per_class,
     share_out,
 )
-from dclassify.balls.report import balls_table, describe_balls
+from dclassify.balls.report import balls_table, check_balls, describe_balls
 from dclassify.balls.tree import DISTANCES
 from dclassify.base import Learner, check_choice, check_integer, check_number
 from dclassify.base.predictor import apply
+from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES, Encoder, find_encoder
 from dclassify.data.schema import Task
@@ -83,6 +84,12 @@ class Birch(Learner):
         check_choice("distance", self.distance, DISTANCES)
         check_choice("scale", self.scale, SCALES)
 
+    def _check_state(self) -> None:
+        check_balls(self.balls_)
+        shape = len(self.balls_), self.encoder_.width
+        require_array("centres_", self.centres_, np.float64, shape)
+        require(np.isfinite(self.centres_).all(), "a centre")
+
     def _learn(self, rows: Rows) -> Job[None]:
         class_rows = (yield from rows.totals()).class_rows
         require_a_ball_per_class(self.max_balls, class_rows)
@@ -109,3 +116,6 @@ class Birch(Learner):
 
     def _describe(self) -> list[str]:
         return [describe_balls(self.balls_), f"Threshold: {self.threshold_:.4g}"]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Balls": self.balls_}

@@ -12,9 +12,10 @@ from dclassify.balls.calibration import with_sigmoids
 from dclassify.balls.compression import require_a_ball_per_class
 from dclassify.balls.pairs import PairSolver, Solved
 from dclassify.balls.refinement import Refinement, Trained
-from dclassify.balls.report import balls_table, describe_balls
+from dclassify.balls.report import balls_table, check_balls, describe_balls, with_support
 from dclassify.balls.tree import DISTANCES
 from dclassify.base import check_choice, check_integer, check_number
+from dclassify.base.state import require_array, require_indices
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
@@ -122,6 +123,13 @@ class SupportBallMachine(PairwiseClassifier):
         check_number("radius_scale", self.radius_scale, at_least=0, also=["auto"])
         check_integer("refinements", self.refinements, at_least=0, at_most=MAX_REFINEMENTS)
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        check_balls(self.balls_)
+        require_indices("support_", self.support_, [None], len(self.balls_))
+        require_array("effective_C_", self.effective_C_, np.float64, self.machines_.biases.shape)
+        require_array("objective_", self.objective_, np.float64, self.machines_.biases.shape)
+
     def _learn(self, rows: Rows) -> Job[None]:
         n_classes = rows.schema.n_classes
         if n_classes > MAX_CLASSES:
@@ -177,3 +185,6 @@ class SupportBallMachine(PairwiseClassifier):
 
     def _describe(self) -> list[str]:
         return [describe_balls(self.balls_), *super()._describe()]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Balls": with_support(self.balls_, self.support_)}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dclassify.balls.features import Balls
+from dclassify.base.state import require
 from dclassify.data.encoding import Encoder
 from dclassify.data.schema import Schema
 from dclassify.data.types import Integers
@@ -33,6 +34,18 @@ def _decoded(centre: np.ndarray, encoder: Encoder, source: int, kind: str) -> An
         return centre
     numbers = centre + (encoder.shift if encoder.factor[source] else encoder.fill)[source]
     return np.rint(numbers * 1e6).astype("datetime64[us]") if kind == "time" else numbers
+
+
+def check_balls(table: Any) -> None:
+    is_table = isinstance(table, pd.DataFrame) and len(table) > 0
+    require(is_table and {"count", "weight", "radius"} <= set(table.columns), "balls_")
+
+
+def with_support(table: pd.DataFrame, support: Integers) -> pd.DataFrame:
+    """The table of balls, with a first column that says which are support balls."""
+    marked = table.rename(columns={"support": "support (input)"})
+    marked.insert(0, "support", np.isin(np.arange(len(table)), support))
+    return marked
 
 
 def describe_balls(table: pd.DataFrame) -> str:

@@ -13,11 +13,11 @@ from dclassify.data.encoding import SCALES, Encoder, Moments, encoder_from, find
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats
-from dclassify.engine import Job, summarise
-from dclassify.svm.kernel import KINDS, Kernel
+from dclassify.engine import Job, summarise, warn
+from dclassify.svm.kernel import KINDS, MAX_DEGREE, Kernel
 from dclassify.svm.pairwise import OneVsOne
 
-MAX_DEGREE = 100
+_KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 # Rows are predicted in runs of about this many decision values, which bounds memory.
 _VALUES_AT_ONCE = 2**22
 
@@ -51,7 +51,11 @@ class KernelLearner(Learner):
             gamma = 1 / ((yield from self._spread(rows, moments)) or 1.0)
         else:
             gamma = 1 / self.encoder_.width if self.gamma == "auto" else float(self.gamma)
-        return Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
+        kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
+        for name, default in _KERNEL_DEFAULTS.items():
+            if name not in kernel.parameters and getattr(self, name) != default:
+                warn(f"{name} has no effect with kernel={self.kernel!r}, whose formula lacks it.")
+        return kernel
 
     def _spread(self, rows: Rows, raw: Moments) -> Job[float]:
         """The encoded columns' summed variance; unscaled, about their common mean as is usual."""
@@ -91,6 +95,10 @@ class PairwiseClassifier(KernelLearner, Classifier):
         check_choice("multiclass", self.multiclass, ["dag", "vote"])
         check_choice("probability", self.probability, [False, True])
         check_choice("decision_function_shape", self.decision_function_shape, ["ovr", "ovo"])
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self.machines_.check(len(self.classes_), self.encoder_.width)
 
     def _has_probabilities(self) -> bool:
         return bool(self.probability)

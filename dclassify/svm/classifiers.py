@@ -1,11 +1,12 @@
 """SVC and NuSVC: one exact machine for each pair of classes."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dclassify.base import check_integer, check_number
+from dclassify.base.state import require_array
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers, Singles
@@ -45,6 +46,11 @@ class _ExactClassifier(PairwiseClassifier):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_integer("max_iter", self.max_iter, at_least=1, also=[None])
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require_array("objective_", self.objective_, np.float64, self.machines_.biases.shape)
+        require_array("n_iter_", self.n_iter_, np.number, self.machines_.biases.shape)
 
     def _learn(self, rows: Rows) -> Job[None]:
         n_classes = rows.schema.n_classes
@@ -164,7 +170,8 @@ class NuSVC(_ExactClassifier):
     ----------
     nu : float
         In each pair, at most this share of the weight lies inside the margin, and at least this
-        share is in support vectors. It cannot exceed twice the share of the lighter class.
+        share is in support vectors. It cannot exceed twice the share of the lighter class; a member
+        of an ensemble, whose weights the user does not choose, lowers it as far as that needs.
     kernel : {"rbf", "linear", "poly", "sigmoid"}
         `exp(-gamma |x - z|^2)`, `x.z`, `(gamma x.z + coef0)^degree` or `tanh(gamma x.z + coef0)`.
     gamma : float, "scale" or "auto"
@@ -199,6 +206,7 @@ class NuSVC(_ExactClassifier):
     """
 
     model_name = "nu-svm"
+    _is_member = False
 
     def __init__(
         self,
@@ -235,12 +243,17 @@ class NuSVC(_ExactClassifier):
         super()._check_parameters()
         check_number("nu", self.nu, above=0, at_most=1)
 
+    def _seeded(self, seed: int) -> Self:
+        member = super()._seeded(seed)
+        member._is_member = True
+        return member
+
     def _check_feasible(self, class_weights: Floats) -> None:
         """Each class must carry half of nu, which is hardest for the lightest with the heaviest."""
         by_weight = [code for code in np.argsort(class_weights) if class_weights[code] > 0]
         light, heavy = by_weight[0], by_weight[-1]
         largest = 2 * class_weights[light] / (class_weights[light] + class_weights[heavy])
-        if self.nu > largest * (1 + 1e-12):
+        if self.nu > largest * (1 + 1e-12) and not self._is_member:
             names = self.classes_.tolist()
             raise ValueError(
                 f"nu={self.nu:g} is infeasible for classes {names[light]!r} and {names[heavy]!r}, "

@@ -75,7 +75,7 @@ class NuClassification:
 
     def fit(self, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Fit:
         weights = weights / weights.mean()  # the unit of the weights cancels in the division
-        # Each class carries this mass. A fold of a feasible problem may allow a little less.
+        # Each class carries this mass. A fold, or a member of an ensemble, may allow less.
         most = min(weights[target > 0].sum(), weights[target < 0].sum())
         mass = min(self.nu * weights.sum() / 2, most)
         solution = self._solve(X, target, weights, mass)

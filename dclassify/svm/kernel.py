@@ -11,12 +11,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dclassify.base.state import require
 from dclassify.engine import parallel_map, stop_if_cancelled
 from dclassify.records import stored_as
 from dclassify.svm import packing, simd
 from dclassify.svm.packing import Layout
 
 KINDS = {"linear": simd.LINEAR, "poly": simd.POLY, "rbf": simd.RBF, "sigmoid": simd.SIGMOID}
+MAX_DEGREE = 100
+_PARAMETERS = {
+    "linear": (),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+    "poly": ("gamma", "coef0", "degree"),
+}
 
 # In multiply-adds, a tile is about a millisecond: worth a thread, and quick to cancel.
 _TILE_WORK = 30_000_000
@@ -36,9 +44,17 @@ class Kernel:
     coef0: float = 0.0
 
     def __str__(self) -> str:
-        used = {"linear": 0, "rbf": 1, "sigmoid": 2, "poly": 3}[self.name]
-        settings = [f"gamma {self.gamma:.4g}", f"coef0 {self.coef0:g}", f"degree {self.degree}"]
-        return ", ".join([self.name, *settings[:used]])
+        settings = (f"{name} {getattr(self, name):.4g}" for name in self.parameters)
+        return ", ".join([self.name, *settings])
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of those that appear in this kernel's formula."""
+        return _PARAMETERS[self.name]
+
+    def check(self) -> None:
+        is_known = self.name in KINDS and self.degree in range(1, MAX_DEGREE + 1)
+        require(is_known and 0 < self.gamma < np.inf and np.isfinite(self.coef0), "the kernel")
 
     def paired(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
         """The kernel of each row of `X` with the same row of `Z`, in float64."""

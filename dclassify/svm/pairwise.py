@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from dclassify.base.state import require, require_array, require_indices
 from dclassify.records import stored_as
 from dclassify.svm.kernel import Kernel
 from dclassify.svm.probability import couple
@@ -39,6 +40,11 @@ class Machine:
 
     def values(self, kernel: Kernel, X: np.ndarray) -> np.ndarray:
         return kernel.expand(X, self.vectors, self.coefficients) + self.bias
+
+    def check(self, width: int) -> None:
+        _check_vectors(self.ids, self.vectors, width)
+        require_array("the coefficients", self.coefficients, np.float64, [len(self.ids)])
+        require(np.isfinite(self.coefficients).all() and np.isfinite(self.bias), "a coefficient")
 
 
 @stored_as("svm.OneVsOne")
@@ -79,6 +85,22 @@ class OneVsOne:
         table = sparse.csr_array((factors, np.array(where, int)), shape=(len(ids), len(pairs)))
         arrays = table.indptr, table.indices, table.data
         return cls(kernel, present, ids, vectors, *arrays, biases, sigmoids)
+
+    def check(self, n_classes: int, width: int) -> None:
+        n_pairs = n_classes * (n_classes - 1) // 2
+        self.kernel.check()
+        require_array("the present classes", self.present, np.bool_, [n_classes])
+        require(self.present.any(), "the present classes")
+        _check_vectors(self.ids, self.vectors, width)
+        require_array("the coefficients", self.factors, np.float64, [None])
+        require_indices("the pairs", self.pairs, [len(self.factors)], n_pairs)
+        require_indices("the starts", self.starts, [len(self.ids) + 1], len(self.factors) + 1)
+        covers_all = (self.starts[0], self.starts[-1]) == (0, len(self.factors))
+        require(covers_all and (np.diff(self.starts) >= 0).all(), "the starts")
+        require_array("the biases", self.biases, np.float64, [n_pairs])
+        require_array("the sigmoids", self.sigmoids, np.float64, [n_pairs, 2])
+        numbers = self.factors, self.biases, self.sigmoids
+        require(all(np.isfinite(each).all() for each in numbers), "a coefficient")
 
     @property
     def coefficients(self) -> sparse.csr_array:
@@ -142,3 +164,10 @@ class OneVsOne:
     def _wins(self, values: np.ndarray) -> np.ndarray:
         # Class c is second in c pairs, and wins those of them that the first class does not.
         return (values >= 0) @ self._incidence() + np.arange(len(self.present))
+
+
+def _check_vectors(ids: np.ndarray, vectors: np.ndarray, width: int) -> None:
+    require_indices("the support", ids, [None], np.inf)
+    shape = len(ids), width if len(ids) else None
+    require_array("the support vectors", vectors, np.float32, shape)
+    require(np.isfinite(vectors).all(), "a support vector")

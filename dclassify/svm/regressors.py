@@ -4,6 +4,7 @@ import numpy as np
 
 from dclassify.base import Regressor, check_integer, check_number
 from dclassify.base.regressor import find_target_moments
+from dclassify.base.state import require_array
 from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers, Singles
@@ -37,6 +38,12 @@ class _ExactRegressor(KernelLearner, Regressor):
         super()._check_parameters()
         check_number("C", self.C, above=0, also=[None])
         check_integer("max_iter", self.max_iter, at_least=1, also=[None])
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self.kernel_.check()
+        self.machine_.check(self.encoder_.width)
+        require_array("objective_", self.objective_, np.float64, [1])
 
     def _learn(self, rows: Rows) -> Job[None]:
         totals = yield from rows.totals()

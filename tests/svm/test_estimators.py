@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from sklearn import svm
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, r2_score
 
@@ -195,3 +195,16 @@ def test_large_pairs_go_first_and_alone_and_small_ones_together():
     assert batches[-1] == [(0, 3), (0, 5), (3, 5)]
     expected = [pair for pair in class_pairs(6) if 2 not in pair]
     assert sorted(pair for batch in batches for pair in batch) == expected
+
+
+@pytest.mark.parametrize("ensemble", [dc.BaggingClassifier, dc.BoostingClassifier])
+def test_members_use_the_largest_feasible_nu(ensemble):
+    X, y = load_iris(return_X_y=True)
+    model = ensemble(NuSVC(), n_estimators=6, class_weight={0: 8}, random_state=0).fit(X, y)
+    assert len(model.estimators_) > 1
+    assert model.score(X, y) > 0.9
+
+
+def test_a_parameter_that_the_kernel_lacks_is_named():
+    with pytest.warns(UserWarning, match="degree has no effect with kernel='rbf'"):
+        SVC(degree=2).fit(*blobs(40))
