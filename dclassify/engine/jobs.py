@@ -15,6 +15,7 @@ from dclassify.engine.protocol import Child, Failure, Gather, Job, Pass, Request
 
 T = TypeVar("T")
 P = TypeVar("P")
+S = TypeVar("S")
 
 # Jobs advanced together share their rounds, but each holds summaries and per-row caches.
 JOBS_PER_ROUND = 32
@@ -78,6 +79,26 @@ def in_few_rounds(start: Callable[[], Job[T]]) -> Job[T]:
     if room.remote and room.compact:
         return (yield from _ask([Child(start, lambda result: None, [], batched=False)]))[0]
     return (yield from together([start()]))[0]
+
+
+def on_lead(start: Callable[[], Job[T]], quick: bool = False) -> Job[T]:
+    """The result of `start()`. On a cluster a worker advances it, so its summaries stay there."""
+    return (yield from start())
+
+
+def iterate(
+    step: Callable[[S], Job[S]],
+    state: S,
+    until: Callable[[S], bool],
+    reached: Callable[[S], object] | None = None,
+    quick: bool = False,
+) -> Job[S]:
+    """`while not until(state): state = yield from step(state)`, in stretches on a lead worker."""
+    while not until(state):
+        state = yield from step(state)
+        if reached is not None:
+            reached(state)
+    return state
 
 
 def together(jobs: Iterable[Job[T]]) -> Job[list[T]]:

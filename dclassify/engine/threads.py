@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from dclassify.engine import settings
@@ -120,6 +121,13 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     for helper in helpers:
         helper.result()
     return results
+
+
+def thread_shares(length: int, at_least: int = 1) -> list[slice]:
+    """Cut `range(length)` into a slice for each thread that this code can count on."""
+    crew = CREW.get(None)
+    n_shares = max(1, min(1 + (crew.idle if crew else 0), length // at_least))
+    return [slice(*ends) for ends in pairwise(length * i // n_shares for i in range(n_shares + 1))]
 
 
 @contextmanager
