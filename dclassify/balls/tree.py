@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from dclassify.balls.features import COUNT, MEAN, RAW_SCATTER, SCATTER, WEIGHT, Balls
-from dclassify.jit import kernel, kernel_with
+from dclassify.jit import inlined, kernel, nonallocating_kernel
 
 DISTANCES = ("euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase")
 MANHATTAN, INTER_CLUSTER, INTRA_CLUSTER, VARIANCE_INCREASE = range(1, 5)
@@ -26,10 +26,6 @@ MAX_HEIGHT = 24
 NO_CHILD = -1
 _SAMPLED_LEAVES = 500
 ROOT, N_NODES, N_LEAVES = range(3)
-
-inlined = kernel_with(inline="always")
-# Counting references to the views of a node would cost more than searching it.
-uncounted = kernel_with(_nrt=False)
 
 
 class CFTree:
@@ -100,7 +96,7 @@ def _joint_scatter(node: np.ndarray, slot: int, feature: np.ndarray, squared: fl
     return node[SCATTER, slot] + feature[SCATTER] + node[WEIGHT, slot] * share * squared
 
 
-@uncounted
+@nonallocating_kernel
 def distances(node: np.ndarray, size: int, feature: np.ndarray, kind: int, out: np.ndarray) -> None:
     """From `feature` to a node's entries. Only their order matters, so no root is taken."""
     if kind == MANHATTAN:
@@ -139,7 +135,7 @@ def _nearest(gaps: np.ndarray, size: int) -> int:
     return best & (BRANCHES - 1)
 
 
-@uncounted
+@nonallocating_kernel
 def _joint_radius(node: np.ndarray, slot: int, feature: np.ndarray) -> float:
     squared = 0.0
     for j in range(MEAN, len(feature)):
@@ -148,7 +144,7 @@ def _joint_radius(node: np.ndarray, slot: int, feature: np.ndarray) -> float:
     return np.sqrt(_joint_scatter(node, slot, feature, squared) / weight)
 
 
-@kernel_with(_nrt=False, forceinline=True)
+@inlined
 def _absorb(node: np.ndarray, slot: int, feature: np.ndarray, units: np.ndarray) -> None:
     """Add a feature to an entry, which may be all zeros."""
     share = feature[WEIGHT] / (node[WEIGHT, slot] + feature[WEIGHT])
@@ -164,7 +160,7 @@ def _absorb(node: np.ndarray, slot: int, feature: np.ndarray, units: np.ndarray)
     node[COUNT, slot] += feature[COUNT]
 
 
-@kernel_with(_nrt=True)
+@kernel
 def _halves(features: np.ndarray, node: np.ndarray, kind: int) -> tuple[np.ndarray, int]:
     """Order a full node's entries between two that lie far apart, and say where to cut."""
     first, second = np.empty(BRANCHES), np.empty(BRANCHES)
@@ -184,7 +180,7 @@ def _halves(features: np.ndarray, node: np.ndarray, kind: int) -> tuple[np.ndarr
     return rank, min(max(cut, MIN_BRANCHES), BRANCHES - MIN_BRANCHES)
 
 
-@kernel_with(_nrt=True)
+@kernel
 def _split(
     entries: np.ndarray,
     child: np.ndarray,
@@ -217,7 +213,7 @@ def _split(
         _absorb(entries[parent], slot if stays else new_slot, features[i], units)
 
 
-@uncounted
+@nonallocating_kernel
 def _insert(
     entries: np.ndarray,
     child: np.ndarray,

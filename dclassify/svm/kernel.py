@@ -110,7 +110,7 @@ class Points:
 
     def require_range(self) -> None:
         """Refuse rows whose kernel values would overflow."""
-        kernel, largest = self.kernel, packing.largest_squared_norm(self.X)
+        kernel, largest = self.kernel, float(np.einsum("ij,ij->i", self.X, self.X).max())
         if kernel.name == "poly":
             with np.errstate(over="ignore"):
                 base = np.float64(kernel.gamma * largest + abs(kernel.coef0))
@@ -118,7 +118,7 @@ class Points:
         if not largest <= _LARGEST_VALUE:
             raise ValueError(
                 f"The {kernel.name} kernel overflows on this table. "
-                "Use scale='standard', or a smaller gamma or degree."
+                "Use scale='robust', or a smaller gamma or degree."
             )
 
     def pack(self, rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.jit import kernel, kernel_with
+from dclassify.jit import kernel_with, nonallocating_kernel
 
 # The largest gamma * step^2 at which an indicator's squared norm is still exact enough in float32.
 _INDICATOR_LIMIT = 16.0
@@ -29,118 +29,97 @@ class Layout(NamedTuple):
     @classmethod
     def for_distances(cls, X: np.ndarray, gamma: float) -> "Layout":
         """Two-valued columns go last, shifted so that their commoner value is zero."""
-        return cls(*_indicators_last(X, float(gamma)))
+        ends, counts = np.stack([X[0], X[0]]), np.zeros((2, X.shape[1]), np.int64)
+        _count_ends(X, ends, counts)
+        (low, high), (n_low, n_high) = ends, counts
+        is_small = gamma * np.square(high - low, dtype=np.float64) <= _INDICATOR_LIMIT
+        is_sparse = is_small & (n_low + n_high >= len(X))
+        dense, sparse = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)[::-1]
+        order = np.concatenate([dense, sparse]).astype(np.uint32)
+        origin = np.where(n_low >= n_high, low, high) * is_sparse
+        return cls(order, origin[order], len(dense))
 
 
-@kernel
-def _indicators_last(X: np.ndarray, gamma: float) -> tuple[np.ndarray, np.ndarray, int]:
-    low, high, n_low, n_high = _column_ends(X)
-    order, origin = np.empty(len(low), np.uint32), np.zeros(len(low), np.float32)
-    n_dense, first_sparse = 0, len(low)
-    for column in range(len(low)):
-        is_small = gamma * np.float64(high[column] - low[column]) ** 2 <= _INDICATOR_LIMIT
-        if is_small and n_low[column] + n_high[column] >= len(X):
-            first_sparse -= 1
-            order[first_sparse] = column
-            origin[first_sparse] = low[column] if n_low[column] >= n_high[column] else high[column]
-        else:
-            order[n_dense] = column
-            n_dense += 1
-    return order, origin, n_dense
+def pack_vectors(X: np.ndarray, layout: Layout) -> tuple:
+    # Room for every cell costs little, since only the pages that are written take up memory.
+    vectors = _empty_vectors(len(X), layout.n_dense, len(X) * (X.shape[1] - layout.n_dense))
+    _fill_vectors(X, layout.order, layout.origin, vectors)
+    dense, norms, starts, columns, entries = vectors
+    return dense, norms, starts, columns[: starts[-1]], entries[: starts[-1]]
 
 
-@kernel
-def _column_ends(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's least and greatest value, and how often they occur."""
-    low, high = X[0].copy(), X[0].copy()
-    n_low, n_high = np.zeros(len(low), np.int64), np.zeros(len(low), np.int64)
-    for row in range(len(X)):
-        for column in range(len(low)):
-            low[column] = min(low[column], X[row, column])
-            high[column] = max(high[column], X[row, column])
-    for row in range(len(X)):
-        for column in range(len(low)):
-            n_low[column] += X[row, column] == low[column]
-            n_high[column] += X[row, column] == high[column]
-    return low, high, n_low, n_high
+def select(vectors: tuple, rows: np.ndarray) -> tuple:
+    """Some of the vectors, side by side in memory."""
+    dense, _, starts, _, _ = vectors
+    chosen = _empty_vectors(len(rows), dense.shape[1], (starts[rows + 1] - starts[rows]).sum())
+    _copy_vectors(vectors, rows, chosen)
+    return chosen
 
 
-@kernel_with(fastmath={"contract"})
-def pack_vectors(X: np.ndarray, layout: tuple) -> tuple:
-    order, origin, n_dense = layout
-    dense, norms = np.empty((len(X), n_dense), np.float32), np.zeros(len(X), np.float32)
-    starts = np.zeros(len(X) + 1, np.int64)
-    # Only the pages that are written take up memory.
-    columns = np.empty(len(X) * (len(order) - n_dense), np.uint32)
-    entries = np.empty(len(columns), np.float32)
+def pack_panels(vectors: tuple, rows: np.ndarray, n_columns: int, width: int) -> np.ndarray:
+    """Some of the vectors as panels x (columns + 1) x `width`, padded with rows of zeros."""
+    panels = np.zeros((-(-len(rows) // width), n_columns + 1, width), np.float32)
+    _fill_panels(vectors, rows, panels)
+    return panels
+
+
+def _empty_vectors(n_vectors: int, n_dense: int, n_entries: int) -> tuple:
+    dense, norms = np.empty((n_vectors, n_dense), np.float32), np.zeros(n_vectors, np.float32)
+    columns, entries = np.empty(n_entries, np.uint32), np.empty(n_entries, np.float32)
+    return dense, norms, np.zeros(n_vectors + 1, np.int64), columns, entries
+
+
+@nonallocating_kernel
+def _count_ends(X: np.ndarray, ends: np.ndarray, counts: np.ndarray) -> None:
+    """Find each column's least and greatest value, and count how often they occur."""
+    for row in range(X.shape[0]):
+        for column in range(X.shape[1]):
+            value, low, high = X[row, column], ends[0, column], ends[1, column]
+            ends[0, column] = value if value < low else low
+            ends[1, column] = value if value > high else high
+    for row in range(X.shape[0]):
+        for column in range(X.shape[1]):
+            counts[0, column] += X[row, column] == ends[0, column]
+            counts[1, column] += X[row, column] == ends[1, column]
+
+
+@kernel_with(allocates=False, fastmath={"contract"})  # norms must round as `simd`'s products do
+def _fill_vectors(X: np.ndarray, order: np.ndarray, origin: np.ndarray, vectors: tuple) -> None:
+    dense, norms, starts, columns, entries = vectors
     at = 0
-    for j in range(len(X)):
-        for column in range(n_dense):
+    for j in range(X.shape[0]):
+        for column in range(dense.shape[1]):
             dense[j, column] = X[j, order[column]]
-        for column in range(np.uint64(n_dense), np.uint64(len(order))):
+        for column in range(np.uint64(dense.shape[1]), np.uint64(X.shape[1])):
             columns[at], entries[at] = column, X[j, order[column]] - origin[column]
             at += entries[at] != 0
         starts[j + 1] = at
         for entry in range(starts[j], at):
             norms[j] += entries[entry] * entries[entry]
-    return dense, norms, starts, columns[:at], entries[:at]
 
 
-@kernel
-def select(vectors: tuple, rows: np.ndarray) -> tuple:
-    """Some of the vectors, side by side in memory."""
+@nonallocating_kernel
+def _copy_vectors(vectors: tuple, rows: np.ndarray, chosen: tuple) -> None:
     all_dense, all_norms, all_starts, all_columns, all_entries = vectors
-    dense = np.empty((len(rows), all_dense.shape[1]), np.float32)
-    norms, starts = np.empty(len(rows), np.float32), np.zeros(len(rows) + 1, np.int64)
-    for j, row in enumerate(rows):
-        norms[j], starts[j + 1] = all_norms[row], starts[j] + all_starts[row + 1] - all_starts[row]
+    dense, norms, starts, columns, entries = chosen
+    at = 0
+    for j in range(len(rows)):
+        row = rows[j]
         for column in range(dense.shape[1]):
             dense[j, column] = all_dense[row, column]
-    columns, entries = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-    for j, row in enumerate(rows):
-        shift = all_starts[row] - starts[j]
-        for at in range(starts[j], starts[j + 1]):
-            columns[at], entries[at] = all_columns[at + shift], all_entries[at + shift]
-    return dense, norms, starts, columns, entries
+        for entry in range(all_starts[row], all_starts[row + 1]):
+            columns[at], entries[at] = all_columns[entry], all_entries[entry]
+            at += 1
+        norms[j], starts[j + 1] = all_norms[row], at
 
 
-@kernel
-def pack_panels(vectors: tuple, rows: np.ndarray, n_columns: int, width: int) -> np.ndarray:
-    """Some of the vectors as panels x (columns + 1) x `width`, padded with rows of zeros."""
+@nonallocating_kernel
+def _fill_panels(vectors: tuple, rows: np.ndarray, panels: np.ndarray) -> None:
     dense, norms, starts, columns, entries = vectors
-    panels = np.zeros((-(-len(rows) // width), n_columns + 1, width), np.float32)
-    for i, row in enumerate(rows):
-        panel, lane = divmod(i, width)
+    for i in range(len(rows)):
+        row, panel, lane = rows[i], i // panels.shape[2], i % panels.shape[2]
         for column in range(dense.shape[1]):
             panels[panel, column, lane] = dense[row, column]
         for at in range(starts[row], starts[row + 1]):
             panels[panel, columns[at], lane] = entries[at]
-        panels[panel, n_columns, lane] = norms[row]
-    return panels
-
-
-@kernel
-def distinct_rows(rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(rows, return_inverse=True)` for numbers under `n_rows`, without sorting."""
-    place_of, distinct = np.zeros(n_rows, np.int64), np.empty(n_rows, np.int64)
-    for row in rows:
-        place_of[row] = 1
-    n_distinct = 0
-    for row in range(n_rows):
-        is_used, place_of[row], distinct[n_distinct] = place_of[row], n_distinct, row
-        n_distinct += is_used
-    places = np.empty(len(rows), np.int64)
-    for i, row in enumerate(rows):
-        places[i] = place_of[row]
-    return distinct[:n_distinct], places
-
-
-@kernel_with(fastmath={"reassoc"})
-def largest_squared_norm(X: np.ndarray) -> float:
-    largest = 0.0
-    for row in range(len(X)):
-        norm = 0.0
-        for column in range(X.shape[1]):
-            norm += np.float64(X[row, column]) ** 2
-        largest = max(largest, np.inf if np.isnan(norm) else norm)
-    return largest
+        panels[panel, panels.shape[1] - 1, lane] = norms[row]

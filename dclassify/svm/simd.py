@@ -6,23 +6,22 @@ goes from differences to its weighted sum without leaving the registers, zeros o
 are skipped, and no value depends on which other rows share the call.
 
 Numba cannot keep an array in registers, so the first half of this file gives it the type `Lanes`:
-64 numbers that LLVM spreads over whatever registers the CPU has. It shares the file with its users
-because the cache of compiled code does not look into other files.
+64 numbers that LLVM spreads over whatever registers the CPU has.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import cfunc, types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba import types
+from numba.extending import models, overload, register_model
 
-from dclassify.jit import kernel_with
+from dclassify.jit import inlined, nonallocating_kernel
+from dclassify.jit.intrinsics import intrinsic
+from dclassify.jit.numba_internals import STEP, data_pointer
 
 WIDTH = 64  # several registers, so that one's arithmetic fills the latency of another's
 LINEAR, POLY, RBF, SIGMOID = range(4)
@@ -64,7 +63,8 @@ def _elementwise(emit: Callable[..., Any]) -> Any:
 
 def _define(symbol: Any, instruction: str) -> None:
     apply = _elementwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+    define = overload(symbol, jit_options=STEP)
+    define(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
 
 
 _define(operator.add, "fadd")
@@ -83,16 +83,13 @@ def _add_to_exponent(builder: Any, value: Any, power: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), shifted), _FLOATS)
 
 
-_primitive: Callable[[Any], Any] = intrinsic  # callers leave out the first parameter
-
-
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
     """Where the run of 64 numbers starts that the first two arguments (array, run) name."""
-    array = cgutils.create_struct_proxy(signature.args[0])(context, builder, values[0])
-    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [values[1]])
+    first = data_pointer(context, builder, signature.args[0], values[0])
+    return builder.gep(builder.bitcast(first, vector.as_pointer()), [values[1]])
 
 
-@_primitive
+@intrinsic
 def _load(_: Any, array: Any, run: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature, values, _FLOATS)
@@ -101,7 +98,7 @@ def _load(_: Any, array: Any, run: Any) -> Any:
     return _LANES(array, types.intp), generate
 
 
-@_primitive
+@intrinsic
 def _store(_: Any, array: Any, run: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values, _FLOATS), align=4)
@@ -109,7 +106,7 @@ def _store(_: Any, array: Any, run: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), generate
 
 
-@_primitive
+@intrinsic
 def _accumulate(_: Any, sums: Any, run: Any, factor: Any, lanes: Any) -> Any:
     """Add `factor * lanes` in float64, because large coefficients of both signs cancel."""
 
@@ -126,12 +123,9 @@ def _accumulate(_: Any, sums: Any, run: Any, factor: Any, lanes: Any) -> Any:
 _LOG2_E = math.log2(math.e)
 _ROUNDER = 1.5 * 2**23  # adding it to a float32 leaves the nearest whole number in the lowest bits
 _POWER_LIMIT = 60.0  # keeps values, and products with them, clear of the slow subnormal numbers
-# Reference counts of the arrays would cost as much as the arithmetic; these kernels need none.
-_uncounted = kernel_with(_nrt=False)
-_inlined = kernel_with(_nrt=False, forceinline=True)
 
 
-@_inlined
+@inlined
 def _exp2(power: Any) -> Any:
     """2 ** power to float32 precision: a polynomial for the fraction, the exponent for the rest."""
     power = _larger(power, -_POWER_LIMIT)
@@ -141,7 +135,7 @@ def _exp2(power: Any) -> Any:
     return _add_to_exponent(1.0 + x * (0.693147206 + x * (0.240226485 + x * tail)), whole)
 
 
-@_inlined
+@inlined
 def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: int) -> Any:
     """The kernel of vector `j` with each row of a panel."""
     kind, gamma, degree, coef0 = formula
@@ -169,7 +163,7 @@ def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: i
     return product
 
 
-@_uncounted
+@nonallocating_kernel
 def fill_row(source: tuple, j: int, out: np.ndarray) -> None:
     """Write the kernel of vector j and each row of the panels to `out[j]`, which is as wide."""
     formula, panels, vectors = source
@@ -177,21 +171,7 @@ def fill_row(source: tuple, j: int, out: np.ndarray) -> None:
         _store(out, j * len(panels) + panel, _values(formula, panels, panel, vectors, j))
 
 
-@cache
-def row_filler() -> Any:
-    """`fill_row` as a pointer, which a kernel in another file can call and still be cached."""
-    single, position = types.float32, types.int64
-    formula = types.Tuple([position, types.float64, position, types.float64])
-    vectors = [single[:, ::1], single[::1], position[::1], types.uint32[::1], single[::1]]
-    source = types.Tuple([formula, single[:, :, ::1], types.Tuple(vectors)])
-    return cfunc(types.void(source, position, single[:, ::1]), cache=True)(_call_fill_row)
-
-
-def _call_fill_row(source: tuple, j: int, out: np.ndarray) -> None:
-    fill_row(source, j, out)
-
-
-@_uncounted
+@nonallocating_kernel
 def weighted_sums(
     formula: tuple, panels: np.ndarray, vectors: tuple, coefficients: tuple, sums: np.ndarray
 ) -> None:

@@ -1,4 +1,4 @@
-"""The compiled steps of the solver: find the violators, choose a working set, and optimise it.
+"""The steps of the solver: find the violators, choose a working set, and optimise it.
 
 Variables are signed: `beta = sign * alpha` lies between `low` and `high`, and its `score` is minus
 the objective's derivative. Moving mass from a variable that can fall to one of its group that can
@@ -8,15 +8,13 @@ at the optimum. Group g holds the variables from `groups[g]` to `groups[g + 1]`.
 Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
-import heapq
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from dclassify.jit import kernel, kernel_with
+from dclassify.jit import inlined, kernel_with, nonallocating_kernel
+from dclassify.svm.simd import fill_row
 
 # A search packs a float32 and a position into one integer, because the maximum of integers compiles
 # to vector instructions and a search for a position does not. Ties go to the later position.
@@ -25,186 +23,124 @@ _POSITION = MAX_WORKING_SET - 1
 _NO_KEY = -(2**31)
 _LEAST_CURVATURE = np.float32(1e-12)
 
-_inlined = kernel_with(_nrt=False, forceinline=True)
+
+class Variables(NamedTuple):
+    score: np.ndarray
+    beta: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def spans(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.groups.tolist())]
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return (self.low < self.beta) & (self.beta < self.high)
+
+    def only(self, places: np.ndarray) -> "Variables":
+        """A copy of the variables at the ascending `places`."""
+        score, beta, low, high = (array[places] for array in self[:-1])
+        return Variables(score, beta, low, high, np.searchsorted(places, self.groups))
 
 
-@kernel
-def signed(
-    order: np.ndarray, signs: np.ndarray, slopes: np.ndarray, alpha: np.ndarray, upper: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The variables in `order`: their scores without the kernel's part, values and bounds.
-
-    `slopes` are the linear term's coefficients times the signs.
-    """
-    n = len(order)
-    score, beta, low, high = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    for t, variable in enumerate(order):
-        bound = signs[variable] * upper[variable]
-        score[t], beta[t] = -slopes[variable], signs[variable] * alpha[variable]
-        low[t], high[t] = min(bound, 0.0), max(bound, 0.0)
-    return score, beta, low, high
+class Violation(NamedTuple):
+    tops: np.ndarray  # per group, the highest score that can rise
+    bottoms: np.ndarray  # and the lowest that can fall
+    gap: float
+    is_unsettled: np.ndarray  # a variable is inside its box, or part of a violating pair
 
 
-@kernel
-def unsigned(
-    order: np.ndarray, slopes: np.ndarray, score: np.ndarray, beta: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """The way back: alpha, the kernel's part of each score, and the objective's two sums."""
-    alpha, outputs = np.empty(len(order)), np.empty(len(order))
-    squared_norm = linear_part = 0.0
-    for t, variable in enumerate(order):
-        alpha[variable], outputs[variable] = abs(beta[t]), -score[t] - slopes[variable]
-        squared_norm += beta[t] * outputs[variable]
-        linear_part += beta[t] * slopes[variable]
-    return alpha, outputs, squared_norm, linear_part
+def find_violation(variables: Variables) -> Violation:
+    ends = np.empty((2, len(variables.groups) - 1))
+    is_unsettled = np.empty(len(variables.score), bool)
+    gap = _find_violation(tuple(variables), ends, is_unsettled)
+    return Violation(ends[0], ends[1], gap, is_unsettled)
 
 
-@kernel
-def extremes(
-    score: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Per group the top score that can rise and the bottom score that can fall; and the gap."""
-    tops, bottoms = np.empty(len(groups) - 1), np.empty(len(groups) - 1)
+@nonallocating_kernel
+def _find_violation(state: tuple, ends: np.ndarray, is_unsettled: np.ndarray) -> float:
+    score, beta, low, high, groups = state
     gap = 0.0
-    for group in range(len(tops)):
+    for group in range(len(groups) - 1):
+        first, stop = np.uint64(groups[group]), np.uint64(groups[group + 1])
         top, bottom = -np.inf, np.inf
-        for t in range(np.uint64(groups[group]), np.uint64(groups[group + 1])):
+        for t in range(first, stop):
             top = max(top, score[t] if beta[t] < high[t] else -np.inf)
             bottom = min(bottom, score[t] if beta[t] > low[t] else np.inf)
-        tops[group], bottoms[group] = top, bottom
-        gap = max(gap, top - bottom)
-    return tops, bottoms, gap
-
-
-@kernel
-def multipliers(state: tuple) -> tuple[float, float, float]:
-    """Those of the first and last group, and the gap.
-
-    A group's multiplier is its free variables' score, or else the middle of its range.
-    """
-    score, beta, low, high, groups = state
-    tops, bottoms, gap = extremes(score, beta, low, high, groups)
-    levels = np.empty(len(tops))
-    for group in range(len(tops)):
-        total, count = 0.0, 0
-        for t in range(groups[group], groups[group + 1]):
-            if low[t] < beta[t] < high[t]:
-                total, count = total + score[t], count + 1
-        if count == 0:
-            for end in (tops[group], bottoms[group]):
-                if np.isfinite(end):
-                    total, count = total + end, count + 1
-        levels[group] = total / count
-    return levels[0], levels[-1], gap
-
-
-@kernel
-def find_unsettled(state: tuple, tops: np.ndarray, bottoms: np.ndarray) -> np.ndarray:
-    """Which variables are inside their box, or part of a violating pair."""
-    score, beta, low, high, groups = state
-    unsettled = np.empty(len(score), np.bool_)
-    for group in range(len(tops)):
-        top, bottom = tops[group], bottoms[group]
-        for t in range(np.uint64(groups[group]), np.uint64(groups[group + 1])):
+        for t in range(first, stop):
             rises = (beta[t] < high[t]) & (score[t] >= bottom)
-            unsettled[t] = rises | ((beta[t] > low[t]) & (score[t] <= top))
-    return unsettled
+            is_unsettled[t] = rises | ((beta[t] > low[t]) & (score[t] <= top))
+        ends[0, group], ends[1, group] = top, bottom
+        gap = max(gap, top - bottom)
+    return gap
 
 
-@kernel
+def multipliers(variables: Variables, violation: Violation) -> list[float]:
+    """Per group, the mean score of its free variables, or else the middle of its range."""
+    is_free, found = variables.is_free, []
+    for span, *ends in zip(variables.spans, violation.tops, violation.bottoms, strict=True):
+        scores = variables.score[span][is_free[span]]
+        scores = scores if len(scores) else np.extract(np.isfinite(ends), ends)
+        found.append(float(scores.sum()) / len(scores))
+    return found
+
+
 def choose_working_set(
-    state: tuple, unsettled: np.ndarray, ages: np.ndarray, size: int
+    variables: Variables, is_candidate: np.ndarray, ages: np.ndarray, size: int
 ) -> np.ndarray:
     """Keep the youngest free variables of the last set, and fill up with the worst violators.
 
-    `ages` counts the rounds that each variable has spent in the set, and is updated.
+    `ages` counts the rounds that each variable has spent in the set.
     """
-    score, beta, low, high, groups = state
-    youngest = [(-np.inf, -1)] * (size // 2)
-    for t in range(len(score)):
-        if ages[t] > 0 and low[t] < beta[t] < high[t] and -ages[t] > youngest[0][0]:
-            heapq.heapreplace(youngest, (-float(ages[t]), t))
-    chosen = np.zeros(len(score), np.bool_)
-    room = size - _mark(chosen, youngest)
-    n_ends = 2 * (len(groups) - 1)
-    for end in range(n_ends):
-        direction, bound = (1.0, high) if end % 2 else (-1.0, low)
-        worst = [(-np.inf, -1)] * (room // (n_ends - end))
-        least = -np.inf
-        for t in range(groups[end // 2], groups[end // 2 + 1]):
-            if (direction * score[t] > least) & unsettled[t] & (beta[t] != bound[t]) & ~chosen[t]:
-                heapq.heapreplace(worst, (direction * score[t], t))
-                least = worst[0][0]
-        room -= _mark(chosen, worst)
-    members = np.empty(size - room, np.int64)
-    at = 0
-    for t in range(len(score)):
-        ages[t] = ages[t] + 1 if chosen[t] else 0
-        if chosen[t]:
-            members[at] = t
-            at += 1
-    return members
+    score, beta, low, high, _ = variables
+    last = np.flatnonzero((ages > 0) & variables.is_free)
+    chosen = [last[_least(ages[last], size // 2)]]
+    is_open = is_candidate.copy()
+    ends = [(span, *end) for span in variables.spans for end in ((1, low), (-1, high))]
+    for done, (span, sign, bound) in enumerate(ends):
+        is_open[chosen[-1]] = False
+        places = span.start + np.flatnonzero(is_open[span] & (beta[span] != bound[span]))
+        count = (size - sum(map(len, chosen))) // (len(ends) - done)
+        chosen.append(places[_least(sign * score[places], count)])
+    return np.sort(np.concatenate(chosen))
 
 
-@kernel
-def _mark(chosen: np.ndarray, heap: list[tuple[float, int]]) -> int:
-    count = 0
-    for _, t in heap:
-        if t >= 0:
-            chosen[t] = True
-            count += 1
-    return count
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` least values; among equal ones, the first."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    limit = np.partition(values, count)[count]
+    return np.concatenate([np.flatnonzero(values < limit), np.flatnonzero(values == limit)])[:count]
 
 
-@intrinsic
-def _call(typing: Any, address: Any, source: Any, j: Any, out: Any) -> Any:
-    """Call compiled code by its address. Passing the function itself costs 0.4 ms of the GIL."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        shape = ir.FunctionType(context.get_value_type(types.void), [v.type for v in values[1:]])
-        return builder.call(builder.inttoptr(values[0], shape.as_pointer()), values[1:])
-
-    return types.void(types.int64, source, types.int64, out), generate
-
-
-@kernel
 def optimise(
-    block: tuple, fill_row: int, state: tuple, members: np.ndarray, tol: float, max_steps: int
+    block: tuple, members: Variables, tol: float, max_steps: int
 ) -> tuple[np.ndarray, int]:
-    """Run SMO on `members`; give their new values and the steps.
+    """Run SMO on a working set; give its new values and the steps.
 
-    `block` is their kernel matrix. Most never move, so the function at the address `fill_row`
-    computes rows as they are needed.
+    `block` is its kernel matrix. Most variables never move, so rows are computed when needed.
     """
-    all_scores, all_beta, all_low, all_high, all_groups = state
-    size = block[0].shape[1]
-    beta, low, high = np.zeros(size), np.zeros(size), np.zeros(size)
-    filled, score = np.zeros(size, np.bool_), np.zeros(size, np.float32)
-    groups = np.zeros(len(all_groups), np.int64)
-    for t, member in enumerate(members):
-        beta[t], low[t], high[t] = all_beta[member], all_low[member], all_high[member]
-        for group in range(len(groups)):
-            groups[group] += member < all_groups[group]
-    levels = np.zeros(len(groups) - 1, np.float32)
-    for group in range(len(levels)):
+    n, size = block[0].shape
+    score, (beta, low, high) = np.zeros(size, np.float32), np.zeros((3, size))
+    beta[:n], low[:n], high[:n] = members.beta, members.low, members.high
+    tops, bottoms, *_ = find_violation(members)
+    for span, top, bottom in zip(members.spans, tops, bottoms, strict=True):
         # Scores are kept relative to the middle of the violation, where float32 is finest.
-        top, bottom = -np.inf, np.inf
-        for t in range(groups[group], groups[group + 1]):
-            top = max(top, all_scores[members[t]] if beta[t] < high[t] else -np.inf)
-            bottom = min(bottom, all_scores[members[t]] if beta[t] > low[t] else np.inf)
-        for t in range(groups[group], groups[group + 1]):
-            score[t] = all_scores[members[t]] - ((top + bottom) / 2 if top > bottom else 0.0)
-    groups[-1] = size  # the padding has no room to move, and whole panels make quicker loops
+        score[span] = members.score[span] - ((top + bottom) / 2 if top > bottom else 0.0)
+    # The padding has no room to move, and whole panels make quicker loops.
+    groups = np.append(members.groups[:-1], size)
     barriers = np.empty(size, np.float32), np.empty(size, np.float32)
-    local = score, beta, low, high, groups
-    steps = _iterate(block, fill_row, filled, local, barriers, levels, tol, max_steps)
-    return beta[: len(members)], steps
+    filled, levels = np.zeros(size, bool), np.zeros(len(tops), np.float32)
+    state = score, beta, low, high, groups
+    steps = _iterate(block, filled, state, barriers, levels, float(tol), int(max_steps))
+    return beta[:n], steps
 
 
-@kernel_with(_nrt=False, fastmath={"contract"})
+@kernel_with(allocates=False, fastmath={"contract"})
 def _iterate(
     block: tuple,
-    fill_row: int,
     filled: np.ndarray,
     state: tuple,
     barriers: tuple,
@@ -218,14 +154,14 @@ def _iterate(
     for t in range(len(beta)):
         _set_barriers(state, barriers, t)
     for steps in range(max_steps):
-        i, j, best_gain, moved = -1, -1, -1, 0
+        i = j = best_gain = moved = np.int64(-1)  # a literal would compile the steps twice
         for group in range(len(levels)):
             span = np.uint64(groups[group]), np.uint64(groups[group + 1])
             riser = _best_riser(score, no_rise, levels[group], span)
             if span[0] == span[1] or no_rise[riser] < 0:
                 continue
             if not filled[riser]:
-                _call(fill_row, source, riser, matrix)  # type: ignore[call-arg]
+                fill_row(source, riser, matrix)
                 filled[riser], diagonal[riser] = True, matrix[riser, riser]
             gain, gap = _best_faller(matrix, diagonal, score, no_fall, riser, span)
             if gap > tol and gain > best_gain:
@@ -233,7 +169,7 @@ def _iterate(
         if i < 0 or not (score[i] > score[j] and no_fall[j] == 0):
             return steps
         if not filled[j]:
-            _call(fill_row, source, j, matrix)  # type: ignore[call-arg]
+            fill_row(source, j, matrix)
             filled[j], diagonal[j] = True, matrix[j, j]
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE)
         headroom, footroom = high[i] - beta[i], beta[j] - low[j]
@@ -248,19 +184,19 @@ def _iterate(
     return max_steps
 
 
-@_inlined
+@inlined
 def _set_barriers(state: tuple, barriers: tuple, t: int) -> None:
     _, beta, low, high, _ = state
     barriers[0][t] = 0.0 if beta[t] < high[t] else -np.inf
     barriers[1][t] = 0.0 if beta[t] > low[t] else -np.inf
 
 
-@_inlined
+@inlined
 def _bits(value: np.float32) -> np.int32:
     return np.float32(value).view(np.int32)
 
 
-@_inlined
+@inlined
 def _best_riser(score: np.ndarray, no_rise: np.ndarray, level: np.float32, span: tuple) -> int:
     """The top score that can rise. `level` is near it, which makes up for the key's lost digits."""
     best = np.int32(_NO_KEY)
@@ -271,7 +207,7 @@ def _best_riser(score: np.ndarray, no_rise: np.ndarray, level: np.float32, span:
     return int(best) & _POSITION
 
 
-@_inlined
+@inlined
 def _best_faller(
     matrix: np.ndarray,
     diagonal: np.ndarray,

@@ -13,11 +13,12 @@ Memory is a few copies of the rows and one working set's kernel matrix. Nothing 
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dclassify.engine import stop_if_cancelled
-from dclassify.svm import packing, simd, smo
+from dclassify.svm import smo
 from dclassify.svm.kernel import Kernel, Points
 
 _SET_WORK = 2**20  # multiply-adds in a row of the set's matrix: wide rows must still fit the cache
@@ -72,20 +73,27 @@ def solve(
         alpha = _balanced(alpha, signs)
     order, groups = _arrange(signs, fixed_sums)
     slopes = signs * linear
-    state = (*smo.signed(order, signs, slopes, alpha, upper), groups)
+    bounds = (signs * upper)[order]
+    low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
+    variables = smo.Variables(-slopes[order], (signs * alpha)[order], low, high, groups)
     # A linear machine does not depend on the origin, but float32 products do.
     origin = (
         X.mean(axis=0, dtype=np.float64).astype(np.float32) if kernel.name == "linear" else None
     )
     points = Points.of(kernel, X if origin is None else X - origin)
     points.require_range()
-    problem = _Problem(points, rows[order], *state)
+    problem = Problem(points, rows[order], variables)
     if start is not None:
-        problem.follow(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
+        problem.update_scores(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
     steps = problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
 
-    alpha, outputs, squared_norm, linear_part = smo.unsigned(order, slopes, *problem.state[:2])
-    first, last, gap = smo.multipliers(problem.state)
+    outputs = -slopes
+    outputs[order] -= variables.score
+    alpha[order] = np.abs(variables.beta)
+    squared_norm, linear_part = float(signs * alpha @ outputs), float(signs * alpha @ slopes)
+    violation = smo.find_violation(variables)
+    multipliers = smo.multipliers(variables, violation)
+    first, last = multipliers[0], multipliers[-1]
     shift = 0.0 if origin is None else float(np.bincount(rows, signs * alpha) @ points.X @ origin)
     return Solution(
         alpha=alpha,
@@ -94,7 +102,7 @@ def solve(
         margin=(first - last) / 2,
         squared_norm=squared_norm,
         objective=squared_norm / 2 + linear_part,
-        converged=gap <= tol,
+        converged=violation.gap <= tol,
         steps=steps,
     )
 
@@ -124,44 +132,32 @@ def _arrange(signs: np.ndarray, by_sign: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass
-class _Problem:
-    """Variables in the signed form of `smo`, with the row of each."""
+class Problem:
+    """Variables in the signed form of `smo`, with the row of each. They change in place."""
 
     points: Points
     rows: np.ndarray
-    score: np.ndarray
-    beta: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    groups: np.ndarray
-    packed: tuple[np.ndarray, np.ndarray] | None = None
-
-    @property
-    def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return self.score, self.beta, self.low, self.high, self.groups
-
-    @property
-    def _set_size(self) -> int:
-        return min(max(_SET_WORK // self.points.row_work, _LEAST_SET), smo.MAX_WORKING_SET)
+    variables: smo.Variables
 
     def minimise(self, tol: float, max_steps: int) -> int:
         """Run rounds until the gap is `tol`, the steps run out or none helps; count the steps."""
+        set_size = min(max(_SET_WORK // self.points.row_work, _LEAST_SET), smo.MAX_WORKING_SET)
         ages = np.zeros(len(self.rows), np.int64)
         steps = rounds = 0
         while steps < max_steps:
             stop_if_cancelled()
-            tops, bottoms, gap = smo.extremes(*self.state)
+            _, _, gap, unsettled = smo.find_violation(self.variables)
             if gap <= tol:
                 break
-            unsettled = smo.find_unsettled(self.state, tops, bottoms)
-            if len(self.rows) <= self._set_size:
+            if len(self.rows) <= set_size:
                 goal = max(0.9 * tol, gap * _WHOLE_GOAL)
                 taken = self._optimise(np.flatnonzero(unsettled), goal, max_steps - steps)
             elif rounds >= _ROUNDS_BEFORE_SHRINKING and unsettled.mean() < _SHRINK_BELOW:
                 goal = max(tol, gap * _SHRUNK_GOAL)
                 taken, rounds = self._minimise_part(unsettled, goal, max_steps - steps), 0
             else:
-                members = smo.choose_working_set(self.state, unsettled, ages, self._set_size)
+                members = smo.choose_working_set(self.variables, unsettled, ages, set_size)
+                ages = (ages + 1) * np.bincount(members, minlength=len(ages))
                 goal = max(0.9 * tol, gap * _ROUND_GOAL)
                 taken, rounds = self._optimise(members, goal, max_steps - steps), rounds + 1
             if taken == 0:
@@ -169,39 +165,39 @@ class _Problem:
             steps += max(taken, _LEAST_CHARGE)
         return steps
 
+    def update_scores(self, rows: np.ndarray, changes: np.ndarray) -> None:
+        """Bring the scores up to date with changes to the coefficients of `rows`."""
+        moved = changes.nonzero()[0]
+        if len(moved):
+            packed, places = self._packed
+            self.variables.score[:] -= self.points.expand(packed, rows[moved], changes[moved])[
+                places
+            ]
+
     def _optimise(self, members: np.ndarray, tol: float, max_steps: int) -> int:
-        rows = self.rows[members]
+        rows, chosen = self.rows[members], self.variables.only(members)
         max_steps = min(max_steps, _STEPS_PER_MEMBER * max(len(members), _LEAST_SET))
-        block, fill_row = self.points.block(rows), simd.row_filler().address
-        beta, steps = smo.optimise(block, fill_row, self.state, members, tol, max_steps)
-        self.follow(rows, beta - self.beta[members])
-        self.beta[members] = beta
+        beta, steps = smo.optimise(self.points.block(rows), chosen, tol, max_steps)
+        self.update_scores(rows, beta - chosen.beta)
+        self.variables.beta[members] = beta
         return steps
 
     def _minimise_part(self, unsettled: np.ndarray, tol: float, max_steps: int) -> int:
         inside, outside = np.flatnonzero(unsettled), np.flatnonzero(~unsettled)
+        score, beta, *_ = self.variables
         part = self._part(inside)
         steps = part.minimise(tol, max_steps)
         rest = self._part(outside)
-        rest.follow(part.rows, part.beta - self.beta[inside])
-        self.beta[inside], self.score[inside] = part.beta, part.score
-        self.score[outside] = rest.score
+        rest.update_scores(part.rows, part.variables.beta - beta[inside])
+        beta[inside], score[inside] = part.variables.beta, part.variables.score
+        score[outside] = rest.variables.score
         return steps
 
-    def _part(self, variables: np.ndarray) -> "_Problem":
-        arrays = (self.rows, self.score, self.beta, self.low, self.high)
-        rows, score, beta, low, high = (array[variables] for array in arrays)
-        groups = np.searchsorted(variables, self.groups)
-        return _Problem(self.points, rows, score, beta, low, high, groups)
+    def _part(self, places: np.ndarray) -> "Problem":
+        return Problem(self.points, self.rows[places], self.variables.only(places))
 
-    def _pack(self) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows (regression has two variables for each), and each variable's place."""
-        distinct, places = packing.distinct_rows(self.rows, len(self.points.X))
-        return self.points.pack(distinct), places
-
-    def follow(self, rows: np.ndarray, changes: np.ndarray) -> None:
-        """Bring the scores up to date with changes to the coefficients of `rows`."""
-        moved = changes.nonzero()[0]
-        if len(moved):
-            packed, places = self.packed = self.packed or self._pack()
-            self.score -= self.points.expand(packed, rows[moved], changes[moved])[places]
+        is_used = np.bincount(self.rows) > 0
+        return self.points.pack(np.flatnonzero(is_used)), np.cumsum(is_used)[self.rows] - 1
