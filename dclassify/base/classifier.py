@@ -1,7 +1,7 @@
 """The edge of every classifier: labels, class weights and scores."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from dclassify.base.parameters import check_choice, check_number
-from dclassify.base.predictor import Predictor
+from dclassify.base.predictor import Predictor, in_batches
 from dclassify.data.block import Block
 from dclassify.data.cells import spell
 from dclassify.data.labels import class_codes, decode_labels
@@ -69,9 +69,8 @@ class Classifier(ClassifierMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted accuracy. The arguments are as for `fit`."""
-        from dclassify.evaluation import score
-
-        return score(self, X, y, sample_weight, "accuracy")
+        right, total = self._summarise_scoring(X, y, sample_weight, _weigh_right, np.add)
+        return float(right / total)
 
     def _predict(self, block: Block) -> Prediction:
         """The block has at least one row. A class that training never saw keeps its column."""
@@ -90,10 +89,11 @@ class Classifier(ClassifierMixin, Predictor):
     def _decoded_labels(self, block: Block) -> np.ndarray:
         return decode_labels(self._labels(block), self.classes_)
 
-    def _train(self, rows: Rows) -> Job[Self]:
-        return (yield from super()._train((yield from self._class_weighted(rows))))
+    def _training_rows(self, rows: Rows) -> Job[Rows]:
+        return self._class_weighted(rows)
 
     def _class_weighted(self, rows: Rows) -> Job[Rows]:
+        rows = yield from rows.relative()
         if self.class_weight is None:
             return rows
         totals = (yield from rows.totals()).class_weights
@@ -112,6 +112,9 @@ class Classifier(ClassifierMixin, Predictor):
             factors = np.divide(fair, totals, out=np.ones(len(totals)), where=totals > 0)
         if not factors @ totals > 0:
             raise ValueError("No rows are left: class_weight is zero for every class that has any.")
+        if isinstance(self.class_weight, Mapping) and rows.schema.revision >= 2:
+            factors /= factors.max()  # equal factors become exactly 1
+            factors *= totals[factors > 0].sum() / (factors * totals)[factors > 0].sum()
         return rows.weighted(ByClass(rows.weighting, tuple(factors.tolist())))
 
     def _result_columns(self, block: Block) -> dict[str, Any]:
@@ -134,6 +137,12 @@ class Classifier(ClassifierMixin, Predictor):
         result.insert(0, "actual", labels.array)
         result.insert(2, "correct", correct)
         return result
+
+
+def _weigh_right(model: Classifier, block: Block) -> Floats:
+    """The weight of the rows that the model labels rightly, and of all rows."""
+    is_right = in_batches(model.schema_, model._labels, block) == block.target
+    return np.array([block.weight[is_right].sum(), block.weight.sum()])
 
 
 def per_class(name: str, values: Mapping[Any, Any], classes: np.ndarray, default: float) -> Floats:

@@ -2,9 +2,11 @@
 
 import copy
 import secrets
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -45,7 +47,7 @@ class Learner(BaseEstimator):
             y = column_or_1d(y, warn=True)
         with self._open_table(X, y, sample_weight) as table:
             trained = copy.copy(self) if self._continues() else self._unfitted()
-            table.run(trained._train(table.rows))
+            table.run(trained._train(table.run(_with_digest(table.rows))))
         self.__dict__ = trained.__dict__
         return self
 
@@ -89,6 +91,10 @@ class Learner(BaseEstimator):
         """Lines for `describe`."""
         return []
 
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """The model's own tables for its report, by title."""
+        return {}
+
     def _sides(self) -> dict[str, Any]:
         """Per-row values to open the table with: ours, and those of the members."""
         members = (value for value in self.get_params().values() if isinstance(value, Learner))
@@ -111,9 +117,14 @@ class Learner(BaseEstimator):
     # What a subclass, or an ensemble, calls.
 
     def _train(self, rows: Rows) -> Job[Self]:
+        rows = yield from self._training_rows(rows)
         self._adopt(rows.schema)
         yield from self._learn(rows)
         return self
+
+    def _training_rows(self, rows: Rows) -> Job[Rows]:
+        """The rows under the weights that `_learn` gets."""
+        return rows.relative()
 
     def _adopt(self, schema: Schema) -> None:
         self.schema_ = schema
@@ -162,6 +173,12 @@ class Learner(BaseEstimator):
         tags.input_tags.string = True
         tags.target_tags.required = self._needs_target
         return tags
+
+
+def _with_digest(rows: Rows) -> Job[Rows]:
+    """The rows with a schema that remembers this table, for the model and its members."""
+    trained_on = dict.fromkeys([*rows.schema.trained_on, (yield from rows.digest())])
+    return replace(rows, schema=replace(rows.schema, trained_on=tuple(trained_on)))
 
 
 def train(learner: L, rows: Rows) -> Job[L]:

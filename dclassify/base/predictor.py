@@ -13,23 +13,28 @@ from dclassify.base.learner import Learner
 from dclassify.data.block import Block
 from dclassify.data.inputs import as_table, is_lazy, outline, slices, take
 from dclassify.data.parts import as_features, encode_features, locate
+from dclassify.data.schema import PREDICTION_CELLS as PREDICTION_CELLS
 from dclassify.data.schema import Schema, require_columns
-from dclassify.engine import on_threads, parallel_map, settings
+from dclassify.data.table import Table
+from dclassify.engine import on_threads, parallel_map, settings, summarise
 
-PREDICTION_CELLS = 2**21
 MIN_PREDICTION_ROWS = 512
 
 
 class Predictor(Learner):
     """A learner that predicts a target."""
 
-    def predict_table(self, X: Any, keep: Sequence[str] | str = ()) -> Any:
+    def predict_table(self, X: Any, keep: Sequence[str] | str | bool = ()) -> Any:
         """The result table: a DataFrame with the index of `X`, lazy if `X` is.
 
-        It has the columns of `X` named in `keep`, the prediction and its scores, and the actual
-        value beside it if `X` has the target's column.
+        It has the columns of `X` named in `keep` (all, with True), the prediction and its scores,
+        and the actual value beside it if `X` has the target's column.
         """
         table = self._input(X)
+        if keep is True and not hasattr(table, "columns"):
+            raise ValueError("keep=True takes a table with column names, not an array.")
+        if isinstance(keep, bool):
+            keep = list(table.columns) if keep else []
         kept = [keep] if isinstance(keep, str) else list(keep)
         require_columns(kept, getattr(table, "columns", ()))
         result = partial(self._result_table, kept)
@@ -65,11 +70,45 @@ class Predictor(Learner):
     def _result_frame(self, block: Block) -> pd.DataFrame:
         return pd.DataFrame(self._result_columns(block))
 
+    def _scoring_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
+        """A labelled table, read by the model's schema. The target defaults to that of training."""
+        check_is_fitted(self)
+        names = self.schema_.target_names
+        if not isinstance(target, str | None):  # the table is features alone, as for `predict`
+            data = self._input(data)
+        table = Table(data, _in_order(target, names), sample_weight, schema=self.schema_)
+        if len(given := table.schema.target_names) != len(names):
+            table.close()
+            raise ValueError(f"The model predicts {len(names)} target(s), not {len(given)}.")
+        return table
+
+    def _summarise_scoring(self, X: Any, y: Any, sample_weight: Any, visit: Any, merge: Any) -> Any:
+        """`visit(model, block)` of every block of a labelled table, merged."""
+        with self._scoring_table(X, y, sample_weight) as table:
+            return table.run(summarise(partial(visit, self), merge))
+
     def _input(self, X: Any) -> Any:
         return scoring_input(self, X)
 
     def _apply(self, X: Any, function: Callable[[Block], Any]) -> Any:
         return apply(self, X, function)
+
+
+def _in_order(target: Any, names: Sequence[str]) -> Any:
+    """The target, with its columns in the model's order if they have the model's names."""
+    if target is None:
+        return list(names) if names[1:] else names[0]
+    columns = target if isinstance(target, list | tuple) else getattr(target, "columns", ())
+    if len(columns) != len(names) or set(map(str, columns)) != set(names):
+        return target
+    ordered = sorted(columns, key=lambda column: names.index(str(column)))
+    return ordered if columns is target else target[ordered]
+
+
+def in_batches(schema: Schema, function: Callable[[Block], Any], block: Block) -> np.ndarray:
+    """`function` of a table's block, on as many rows at a time as fit in memory."""
+    batches = slices(len(block), schema.prediction_rows)
+    return np.concatenate([function(block.take(rows)) for rows in batches])
 
 
 def scoring_input(model: Learner, X: Any) -> Any:
@@ -101,7 +140,7 @@ def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> 
         with on_threads():
             return function(Block.of(np.full((1, schema.n_columns), np.nan)))[:0]
     per_thread = max(MIN_PREDICTION_ROWS, -(-len(rows) // settings.threads()))
-    size = min(per_thread, max(1, PREDICTION_CELLS // max(schema.n_columns, schema.n_classes)))
+    size = min(per_thread, schema.prediction_rows)
     features = as_features(rows)
 
     def visit(some: slice) -> Any:

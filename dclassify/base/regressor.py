@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from dclassify.base.predictor import Predictor
+from dclassify.base.predictor import Predictor, in_batches
 from dclassify.data.block import Block
 from dclassify.data.encoding import Moments
 from dclassify.data.labels import target_numbers
@@ -28,9 +28,14 @@ class Regressor(RegressorMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted R squared. The arguments are as for `fit`."""
-        from dclassify.evaluation import score
-
-        return score(self, X, y, sample_weight, "r2")
+        moments = self._summarise_scoring(X, y, sample_weight, _error_moments, Moments.merge)
+        if not moments.weight.any():
+            return np.nan
+        spread, error_spread = np.split(moments.variance, 2)
+        squared_error = error_spread + np.split(moments.mean, 2)[1] ** 2
+        # A constant target scores 1 if it is met and 0 if not, as in scikit-learn.
+        unexplained = np.divide(squared_error, spread, np.sign(squared_error), where=spread > 0)
+        return float(1 - unexplained.mean())
 
     def _predict(self, block: Block) -> Floats:
         """Shaped like `block.target`. The block has at least one row."""
@@ -59,6 +64,13 @@ class Regressor(RegressorMixin, Predictor):
     def _per_target(self, prefix: str) -> list[str]:
         names = self.schema_.target_names
         return [f"{prefix}_{name}" for name in names] if names[1:] else [prefix]
+
+
+def _error_moments(model: Regressor, block: Block) -> Moments:
+    """Of the targets and then of their errors, over the rows that the model decides."""
+    actual = block.target.reshape(len(block), -1)
+    errors = in_batches(model.schema_, model._predict, block).reshape(actual.shape) - actual
+    return Moments.of(np.hstack([actual, errors]), block.weight * ~np.isnan(errors).any(axis=1))
 
 
 def find_target_moments(rows: Rows) -> Job[Moments]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dclassify.data.parts import WEIGHT
 from dclassify.data.types import Floats, Integers
-from dclassify.engine import Shelf, Workspace
+from dclassify.engine import BlockStore, Workspace
 
 T = TypeVar("T")
 
@@ -19,26 +19,26 @@ MIN_STRIP_ROWS = 2048
 
 
 def piece_key(block: int, part: int, name: Hashable) -> tuple[Hashable, Hashable]:
-    """Where on the shelf a part's contribution to a block lies."""
+    """Where in the block store a part's contribution to a block lies."""
     return None, (block, part, name)
 
 
 class Block:
     """A view of a block for the length of one visit. Its arrays must not be changed.
 
-    The arrays are read from the shelf only when they are used. What should outlive the visit goes
-    back there with `cached` or `keep`: for as long as the table is open or, with a `scope`, for as
-    long as that workspace is. Any of it may be gone by the next visit, if a worker was lost.
+    The arrays are read from the block store only when they are used. What should outlive the visit
+    goes back there with `cached` or `keep`: for as long as the table is open or, with a `scope`,
+    for as long as that workspace is. Any of it may be gone by the next visit, if a worker was lost.
     """
 
     def __init__(
-        self, index: int, start: int, n_rows: int, parts: Sequence[int], shelf: Shelf
+        self, index: int, start: int, n_rows: int, parts: Sequence[int], store: BlockStore
     ) -> None:
         self.index = index
         self.start = start  # the table's number of the first row
         self.n_rows = n_rows
         self._parts = parts
-        self._shelf = shelf
+        self._store = store
 
     @classmethod
     def of(
@@ -51,13 +51,13 @@ class Block:
     ) -> "Block":
         """A block that belongs to no table, from an encoded matrix or its panels."""
         panels = features if isinstance(features, list) else [features]
-        shelf = Shelf()
-        shelf.put(piece_key(index, 0, FEATURES), panels)
+        store = BlockStore()
+        store.put(piece_key(index, 0, FEATURES), panels)
         if target is not None:
-            shelf.put(piece_key(index, 0, TARGET), target)
+            store.put(piece_key(index, 0, TARGET), target)
         for name, side in (sides or {}).items():
-            shelf.put(piece_key(index, 0, ("side", name)), side)
-        return cls(index, start, len(panels[0]), [0], shelf)
+            store.put(piece_key(index, 0, ("side", name)), side)
+        return cls(index, start, len(panels[0]), [0], store)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -115,21 +115,21 @@ class Block:
 
     def cached(self, name: Hashable, build: Callable[[], T], scope: Workspace | None = None) -> T:
         """A derived form, made once and then shared by all who ask for it by that name."""
-        return self._shelf.get_or_build(self._key(name, scope), build)
+        return self._store.get_or_build(self._key(name, scope), build)
 
     def recall(self, name: Hashable, scope: Workspace | None = None) -> Any:
         """What was cached or kept under that name, or None."""
-        return self._shelf.get(self._key(name, scope))
+        return self._store.get(self._key(name, scope))
 
     def keep(self, name: Hashable, value: Any, scope: Workspace | None = None) -> None:
         """Store or replace a value. One that was changed in place must be kept again."""
-        self._shelf.put(self._key(name, scope), value)
+        self._store.put(self._key(name, scope), value)
 
     def _key(self, name: Hashable, scope: Workspace | None) -> tuple[Hashable, Hashable]:
         return (None if scope is None else scope.key), (self.index, name)
 
     def _pieces(self, name: Hashable) -> list[Any]:
-        return [self._shelf.get(piece_key(self.index, part, name)) for part in self._parts]
+        return [self._store.get(piece_key(self.index, part, name)) for part in self._parts]
 
     def _joined(self, name: Hashable) -> np.ndarray:
         pieces = self._pieces(name)

@@ -1,26 +1,34 @@
 """A table as a matrix of numbers, for learners that measure distances or multiply.
 
 Numbers are shifted and scaled in float64 and then stored as float32, so a large offset costs no
-precision. A missing number becomes its column's mean. A category becomes one 0/1 column per level,
-all 0 where it is missing. The statistics follow the learner's own weighting, and take one pass.
+precision. A missing number becomes its column's mean, and a 0/1 column at the end of the matrix
+marks it. A category becomes one 0/1 column per level, all 0 where it is missing. The statistics
+follow the learner's own weighting.
+
+Robust scaling is standard scaling without the outliers that `outliers.py` finds. These are clipped.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dclassify.data.block import Block
-from dclassify.data.schema import Schema
+from dclassify.data.outliers import find_inliers
+from dclassify.data.schema import MAX_INDICATORS, Schema
 from dclassify.data.table import Rows
-from dclassify.data.types import Floats, Integers, Singles
+from dclassify.data.types import Floats, Integers, Mask
 from dclassify.data.weightings import Weighting
-from dclassify.engine import Job, summarise
+from dclassify.engine import Job, summarise, together
 from dclassify.jit import kernel
 from dclassify.records import stored_as
 
-SCALES = ("standard", "minmax", None)
-MAX_INDICATORS = 128  # per category; the last one pools the rarest levels
+SCALES = ("robust", "standard", "minmax", None)
+LARGEST = 1e19  # of an encoded number: float32 can still hold its square
+# Robust scaling clips at these multiples of the inliers' largest distance from their centre. The
+# first keeps outliers apart from the inliers; the second lets a model extrapolate.
+CLIP_WITH_OUTLIERS, CLIP_WITHOUT = 2, 32
 
 
 @dataclass(frozen=True)
@@ -57,24 +65,59 @@ class Moments:
 @stored_as("data.Encoder")
 @dataclass(frozen=True)
 class Encoder:
-    """A number x becomes (x - shift) * factor. The arrays have one entry per schema column."""
+    """A number x is clipped to [low, high], and becomes (x - shift) * factor.
+
+    The fields have one entry per schema column, except `gaps`.
+    """
 
     fill: Floats
     shift: Floats
     factor: Floats  # 0 for a column that was constant
     n_indicators: Integers  # 0 for numbers
+    low: Floats = field(default_factory=lambda: np.array(-np.inf))
+    high: Floats = field(default_factory=lambda: np.array(np.inf))
+    # The numeric columns that had missing values. Each has a 0/1 column at the end of the matrix.
+    gaps: Integers = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+
+    def __post_init__(self) -> None:
+        for name in ("low", "high"):  # one bound may stand for all columns
+            object.__setattr__(self, name, np.full(len(self.fill), getattr(self, name)))
 
     @property
     def starts(self) -> Integers:
-        """Where each column begins in the matrix, and at the end the matrix's width."""
-        return np.cumsum([0, *np.maximum(self.n_indicators, 1)])
+        """Where each column begins in the matrix, and at the end where those of `gaps` begin."""
+        return np.append(0, np.maximum(self.n_indicators, 1).cumsum())
 
     @property
     def width(self) -> int:
-        return int(self.starts[-1])
+        return int(self.starts[-1]) + len(self.gaps)
 
-    def transform(self, values: Floats) -> Singles:
-        return _transform(values, self.fill, self.shift, self.factor, self.n_indicators, self.width)
+    @property
+    def sources(self) -> Integers:
+        """For each column of the matrix, the schema column that it comes from."""
+        return np.append(np.arange(len(self.fill)).repeat(np.diff(self.starts)), self.gaps)
+
+    @property
+    def is_number(self) -> Mask:
+        """For each column of the matrix, whether it holds numbers and not 0/1 indicators."""
+        return (self.n_indicators == 0)[self.sources] & (np.arange(self.width) < self.starts[-1])
+
+    @property
+    def units(self) -> Floats:
+        """`matrix * units + origins` is in the units of the table."""
+        factor = self.factor[self.sources]
+        return np.divide(1, factor, out=np.ones(self.width), where=self.is_number & (factor > 0))
+
+    @property
+    def origins(self) -> Floats:
+        return np.where(self.factor > 0, self.shift, self.fill)[self.sources] * self.is_number
+
+    def transform(self, values: Floats, dtype: DTypeLike = np.float32) -> np.ndarray:
+        matrix = np.zeros((len(values), self.width), dtype=dtype)
+        scaling = (self.fill, self.low, self.high, self.shift, self.factor)
+        _transform(values, *scaling, self.n_indicators, matrix)
+        matrix[:, self.starts[-1] :] = np.isnan(values[:, self.gaps])
+        return matrix
 
     def names(self, schema: Schema) -> list[str]:
         names = []
@@ -83,7 +126,7 @@ class Encoder:
             if count < len(column.levels):
                 levels[-1] = "(other)"
             names += [f"{column.name}={level}" for level in levels] or [column.name]
-        return names
+        return names + [f"{schema.columns[position].name}=(missing)" for position in self.gaps]
 
 
 def find_moments(rows: Rows) -> Job[Moments]:
@@ -92,24 +135,60 @@ def find_moments(rows: Rows) -> Job[Moments]:
 
 def find_encoder(rows: Rows, scale: str | None, centre: bool = True) -> Job[Encoder]:
     """`scale=None` keeps the units, and also the origin unless `centre` is set."""
-    return encoder_from((yield from find_moments(rows)), rows.schema, scale, centre)
+    return (yield from find_encoding(rows, scale, centre))[0]
 
 
+def find_encoding(
+    rows: Rows, scale: str | None, centre: bool = True
+) -> Job[tuple[Encoder, Moments]]:
+    """The encoder, and the moments of the columns that it was made from."""
+    schema, is_number = rows.schema, ~rows.schema.is_category
+    find_gaps = summarise(partial(_block_gaps, rows.weighting), np.logical_or)
+    moments, has_gaps = yield from together([find_moments(rows), find_gaps])
+    if scale != "robust":
+        return encoder_from(moments, schema, scale, centre), moments
+    inliers = yield from find_inliers(rows, moments.low, moments.high)
+    if inliers.has_outliers.any():
+        visit = partial(_inlier_moments, rows.weighting, *inliers.bounds(1.5))
+        moments = yield from summarise(visit, Moments.merge)
+    encoder = encoder_from(moments, schema, "standard", centre)
+    low, high = inliers.bounds(np.where(inliers.has_outliers, CLIP_WITH_OUTLIERS, CLIP_WITHOUT))
+    gaps = np.flatnonzero(has_gaps & is_number & (moments.weight > 0))
+    return replace(encoder, low=low, high=high, gaps=gaps), moments
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def encoder_from(moments: Moments, schema: Schema, scale: str | None, centre: bool) -> Encoder:
     varies = moments.high > moments.low
     shift, spread = moments.mean, np.ones(schema.n_columns)
-    if scale == "standard":
+    if scale in ("robust", "standard"):
         spread = np.sqrt(moments.variance)
     elif scale == "minmax":
         shift, spread = np.where(varies, moments.low, moments.mean), moments.high - moments.low
     elif not centre:
         shift = np.zeros(schema.n_columns)
     factor = np.divide(1, spread, out=np.zeros(schema.n_columns), where=varies & (spread > 0))
+    largest = np.maximum(moments.high - shift, shift - moments.low) * factor
+    if (overflows := varies & ~(np.isfinite(spread) & (largest <= LARGEST))).any():
+        at = overflows.argmax()
+        raise ValueError(
+            f"Column {schema.columns[at].name!r} runs from {moments.low[at]:g} to "
+            f"{moments.high[at]:g}, which overflows with scale={scale!r}. Correct or rescale it."
+        )
     return Encoder(moments.mean, shift, factor, np.minimum(schema.n_levels, MAX_INDICATORS))
 
 
 def _block_moments(weighting: Weighting, block: Block) -> Moments:
     return Moments.of(block.values, weighting.weights(block))
+
+
+def _inlier_moments(weighting: Weighting, low: Floats, high: Floats, block: Block) -> Moments:
+    is_inlier = (block.values >= low) & (block.values <= high)
+    return Moments.of(np.where(is_inlier, block.values, np.nan), weighting.weights(block))
+
+
+def _block_gaps(weighting: Weighting, block: Block) -> Mask:
+    return np.isnan(block.values)[weighting.weights(block) > 0].any(axis=0)
 
 
 @kernel
@@ -134,19 +213,25 @@ def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, F
 
 @kernel
 def _transform(
-    values: Floats, fill: Floats, shift: Floats, factor: Floats, n_indicators: Integers, width: int
-) -> Singles:
-    matrix = np.zeros((len(values), width), dtype=np.float32)
+    values: Floats,
+    fill: Floats,
+    low: Floats,
+    high: Floats,
+    shift: Floats,
+    factor: Floats,
+    n_indicators: Integers,
+    matrix: np.ndarray,
+) -> None:
     for row in range(len(values)):
         place = 0
         for column in range(values.shape[1]):
             value = values[row, column]
             if n_indicators[column] == 0:
                 known = fill[column] if np.isnan(value) else value
+                known = min(max(known, low[column]), high[column])
                 matrix[row, place] = (known - shift[column]) * factor[column]
                 place += 1
             else:
                 if not np.isnan(value):
                     matrix[row, place + min(int(value), n_indicators[column] - 1)] = 1
                 place += n_indicators[column]
-    return matrix

@@ -10,7 +10,7 @@ from dclassify.data.block import FEATURES, TARGET, Block, piece_key
 from dclassify.data.labels import encode_target
 from dclassify.data.parts import Part, encode_features
 from dclassify.data.schema import Schema
-from dclassify.engine import Shelf, settings
+from dclassify.engine import BlockStore, settings
 
 MAX_BLOCK_ROWS = 2**17
 MAX_BLOCK_CELLS = 2**22
@@ -72,10 +72,10 @@ class RowLayout:
                 entries[piece_key(block, index, name)] = array[rows].copy()
         return entries
 
-    def open(self, block: int, shelf: Shelf) -> Block:
+    def open(self, block: int, store: BlockStore) -> Block:
         start = block * self.block_rows
         n_rows = min(self.block_rows, self.n_rows - start)
-        return Block(block, start, n_rows, self._parts[block], shelf)
+        return Block(block, start, n_rows, self._parts[block], store)
 
     def _blocks_of(self, part: int) -> range:
         first, stop = self.part_starts[part : part + 2].tolist()

@@ -4,12 +4,12 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dclassify.data.types import Integers, Mask
+from dclassify.data.types import Floats, Integers, Mask
 from dclassify.records import stored_as
 
 Kind = Literal["number", "category", "time"]
@@ -18,6 +18,15 @@ Task = Literal["classification", "regression"]
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 2_000
 MAX_LEVELS = 100_000
+MAX_INDICATORS = 128  # 0/1 columns of an encoded category; the last one pools the rarest levels
+PREDICTION_CELLS = 2**21
+
+# The rules by which a table is read. A stored schema keeps its revision, so that its model answers,
+# continues and resumes as it did. Revision 2 made weights relative, marks gaps for encoded
+# learners, and matches levels and column names more widely.
+REVISION = 2
+
+CALENDAR_PARTS = ("month", "weekday", "hour")  # of a time; each is a column, as in "sold (month)"
 
 
 @stored_as("data.Column")
@@ -41,6 +50,13 @@ class Target:
 
     names: tuple[str, ...]
     classes: np.ndarray | None = None
+    class_rows: Integers | None = None  # the training rows of each class, if they are known
+
+
+@stored_as("data.TableDigest")
+class TableDigest(NamedTuple):
+    rows: str  # equal for the same features and labels, in any order
+    order: str  # equal only if the order and the weights are the same too
 
 
 @stored_as("data.Schema")
@@ -50,6 +66,9 @@ class Schema:
     inputs: tuple[str, ...]  # every feature offered in training, the ones left out too
     named: bool  # False if the input had no column names, and ours are x0, x1, ...
     target: Target | None
+    revision: int = 1
+    reading: Any = None  # how the training files were read, as `io` records it
+    trained_on: tuple[TableDigest, ...] = ()  # several, after continued training on other tables
 
     @property
     def names(self) -> list[str]:
@@ -93,12 +112,41 @@ class Schema:
         """The values that a model gives a row: one per class, or else one per target."""
         return self.n_classes or len(self.target_names)
 
+    @property
+    def prediction_rows(self) -> int:
+        """How many rows to predict at once, so that their encoded form and scores stay small."""
+        width = self.n_columns + int(np.minimum(self.n_levels, MAX_INDICATORS).sum())
+        # A learner may turn each category into a share for each class.
+        scores = self.n_outputs * max(1, int(self.is_category.sum()))
+        return max(1, PREDICTION_CELLS // max(width, scores))
+
+    @property
+    def input_columns(self) -> tuple[Column, ...]:
+        """The columns that a table must have: all but the parts of times."""
+        inputs = set(self.inputs)
+        return tuple(column for column in self.columns if column.name in inputs)
+
+    def per_input(self, values: Iterable[float]) -> Floats:
+        """A value per column as a value per input. The parts of a time add to that time's."""
+        totals = dict.fromkeys(self.inputs, 0.0)
+        for name, value in zip(self.names, values, strict=True):
+            totals[name if name in totals else split_calendar_name(name)[0]] += value
+        return np.array(list(totals.values()))
+
     def position(self, name: str) -> int:
         """A feature's place among `columns`."""
         if name in self.inputs and name not in self.names:
             raise ValueError(f"Column {name!r} was left out: it is constant or an identifier.")
         require_columns([name], self.names)
         return self.names.index(name)
+
+
+def split_calendar_name(name: str) -> tuple[str, str | None]:
+    """("sold", "month") for "sold (month)", and (name, None) for any other kind of name."""
+    for part in CALENDAR_PARTS:
+        if name.endswith(f" ({part})"):
+            return name.removesuffix(f" ({part})"), part
+    return name, None
 
 
 def suggestion(name: Any, known: Iterable[Any]) -> str:

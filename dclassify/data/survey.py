@@ -16,7 +16,7 @@ import pandas as pd
 
 from dclassify.data import cells, labels
 from dclassify.data.parts import Part, column_at, has_names, infinite_value, names_of
-from dclassify.data.schema import MAX_LEVELS, Column, Kind, Schema, Target, Task, listing
+from dclassify.data.schema import MAX_LEVELS, REVISION, Column, Kind, Schema, Target, Task, listing
 from dclassify.data.types import Floats
 from dclassify.engine import Engine, warn
 
@@ -83,7 +83,7 @@ def survey_table(
     row_bytes = sum(each.itemsize for each in surveys)
     # With nothing to learn from, one column stays so that a model can still give the base rates.
     used = tuple(filter(None, columns)) or (Column(names[0], "category", ("",)),)
-    return Schema(used, tuple(names), parts[0].named, target), counts, row_bytes
+    return Schema(used, tuple(names), parts[0].named, target, REVISION), counts, row_bytes
 
 
 def _survey_part(

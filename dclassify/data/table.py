@@ -10,15 +10,16 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from dclassify.data.block import Block
+from dclassify.data.digests import find_digest
 from dclassify.data.inputs import as_table, split_input
 from dclassify.data.layout import RowLayout
 from dclassify.data.parts import WEIGHT
 from dclassify.data.randomness import derive_seed
-from dclassify.data.schema import Schema, Task
+from dclassify.data.schema import Schema, TableDigest, Task
 from dclassify.data.survey import survey_table
 from dclassify.data.tallies import class_totals
 from dclassify.data.types import Floats, Integers
-from dclassify.data.weightings import Sample, UserWeights, Weighting
+from dclassify.data.weightings import Divided, Sample, UserWeights, Weighting
 from dclassify.engine import Job, once, open_engine, summarise
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Rows:
     n_blocks: int
     sides: tuple[str, ...] = ()
     weighting: Weighting = field(default_factory=UserWeights)
+    weight_unit: float | None = None  # what `relative` divided the user's weights by
 
     def weights(self, block: Block) -> Floats:
         return self.weighting.weights(block)
@@ -73,8 +75,34 @@ class Rows:
         visit = partial(_block_totals, self.weighting, self.schema.n_classes)
         return summarise(visit, operator.add)
 
+    def relative(self) -> Job["Rows"]:
+        """The rows with a mean weight of 1, so that the unit of the weights does not matter.
+
+        This is done once: the draws and boosted weights that are derived from it stay as they are.
+        """
+        if self.weight_unit is not None:
+            return self
+        if WEIGHT not in self.sides or self.schema.revision < 2:
+            return replace(self, weight_unit=1.0)
+        # Dividing by the largest first makes equal weights exactly 1, and no sum can overflow.
+        unit = (yield from self.totals()).max_weight or 1.0
+        totals = yield from self.weighted(Divided(self.weighting, unit)).totals()
+        unit *= totals.weight / totals.n_rows if totals.n_rows else 1.0
+        return replace(self, weighting=Divided(self.weighting, unit), weight_unit=unit)
+
+    def digest(self) -> Job[TableDigest]:
+        """A small digest of the whole table, which ignores the weighting."""
+        return once("digest", partial(find_digest, self.schema, self.schema.names))
+
+    def trained(self, schema: Schema) -> Job[bool]:
+        """Whether the model with that schema was trained on this table's rows, in any order."""
+        if not schema.trained_on:
+            return False
+        digest = yield from find_digest(self.schema, schema.names)
+        return any(digest.rows == earlier.rows for earlier in schema.trained_on)
+
     def fingerprint(self) -> Job[str]:
-        """A digest of the whole table's contents, which ignores the weighting."""
+        """A checkpoint's digest of the whole table: its schema, blocks and sides."""
         visit = partial(_block_digest, self.schema.target is not None, self.sides)
         digests = yield from once("fingerprint", partial(summarise, visit, operator.add))
         meaning = repr((self.schema.columns, self.schema.classes.tolist())).encode()

@@ -26,6 +26,17 @@ class UserWeights:
 
 
 @dataclass(frozen=True)
+class Divided:
+    """Each row's weight divided by `unit`."""
+
+    parent: Weighting
+    unit: float
+
+    def weights(self, block: Block) -> Floats:
+        return self.parent.weights(block) / self.unit
+
+
+@dataclass(frozen=True)
 class ByClass:
     """Each row's weight times its class's factor."""
 

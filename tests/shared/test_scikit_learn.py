@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import dclassify as dc
 from tests.shared.estimators import every_estimator, make
-from tests.shared.weight_exceptions import NOT_LIKE_REPEATS, TO_SOLVER_TOLERANCE
+from tests.shared.weight_exceptions import NOT_LIKE_REPEATS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -25,7 +25,7 @@ INAPPLICABLE = {
 
 @every_estimator
 def test_estimator_checks(name):
-    reason = (NOT_LIKE_REPEATS | TO_SOLVER_TOLERANCE).get(name)
+    reason = NOT_LIKE_REPEATS.get(name)
     expected = INAPPLICABLE.get(name, {}) | ({EQUIVALENCE: reason} if reason else {})
     results = check_estimator(make(name), expected_failed_checks=expected, on_fail=None)
     failed = {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"}

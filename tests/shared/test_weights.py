@@ -8,10 +8,11 @@ from tests.shared.estimators import (
     every_estimator,
     every_predictor,
     fit,
+    make,
     scores,
     task,
 )
-from tests.shared.weight_exceptions import NOT_LIKE_REPEATS, TO_SOLVER_TOLERANCE
+from tests.shared.weight_exceptions import NOT_LIKE_REPEATS
 
 
 @every_predictor
@@ -22,8 +23,41 @@ def test_whole_weights_are_repeated_rows(name, messy):
     counts = np.random.default_rng(1).integers(1, 4, len(table))
     weighted = scores(fit(name, table, counts), table)
     repeated = scores(fit(name, table.loc[table.index.repeat(counts)][::-1]), table)
-    tolerance = 0.02 if name in TO_SOLVER_TOLERANCE else 1e-7
-    np.testing.assert_allclose(weighted, repeated, atol=tolerance * np.abs(repeated).max())
+    np.testing.assert_allclose(weighted, repeated, atol=1e-7 * np.abs(repeated).max())
+
+
+@every_predictor
+def test_equal_weights_give_the_unweighted_model(name, messy):
+    table = task(name, messy)[:150]
+    expected = answers(fit(name, table), table)
+    for weight in (1 / len(table), 500.0):
+        model = fit(name, table, np.full(len(table), weight))
+        pd.testing.assert_frame_equal(answers(model, table), expected)
+
+
+@every_predictor
+def test_the_unit_of_unequal_weights_does_not_matter(name, messy):
+    table = task(name, messy)[:150]
+    weights = np.random.default_rng(1).uniform(0.2, 5, len(table))
+    small, large = (fit(name, table, weights * unit) for unit in (2.0**-40, 2.0**40))
+    pd.testing.assert_frame_equal(answers(small, table), answers(large, table))
+
+
+@every_classifier
+def test_a_heavier_class_is_found_more_often(name):
+    if name == "NuSVC":
+        pytest.skip("nu is refused when one class has less than half of nu as its share")
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3500, 4))
+    y = X[:, 0] + X[:, 1] + 1.5 * random.normal(size=len(X)) > 1
+    recalls = [
+        make(name)
+        .fit(X[:500], y[:500], np.where(y[:500], weight, 1))
+        .predict(X[500:])[y[500:]]
+        .mean()
+        for weight in (0.1, 1, 100)
+    ]
+    assert recalls[0] < recalls[1] < recalls[2]
 
 
 @every_estimator

@@ -3,18 +3,17 @@
 _BOOTSTRAP = "each row is drawn at random, and copies draw apart"
 _BATCHES = "copies fall into different mini-batches (full-batch solvers agree to their tolerance)"
 _SMOOTHING = "automatic decay counts rows, and clusters depend on the order of the copies"
-_SOLVER = "the solver stops at a tolerance"
+_RELATIVE = "weights are relative, while more rows outweigh the penalty or the smoothing"
 _FOLDS = "copies of a row fall into different folds"
 
-TO_SOLVER_TOLERANCE = {
-    "SupportBallMachine": _SOLVER,
-    "SVC": _SOLVER,
-    "NuSVC": _SOLVER,
-    "SVR": _SOLVER,
-    "NuSVR": _SOLVER,
-}
-
 NOT_LIKE_REPEATS = {
+    "SupportBallMachine": _RELATIVE,
+    "SVC": _RELATIVE,
+    "NuSVC": _RELATIVE,
+    "SVR": _RELATIVE,
+    "NuSVR": _RELATIVE,
+    "NaiveBayesClassifier": _RELATIVE,
+    "RuleClassifier": _RELATIVE,
     "BaggingClassifier": _BOOTSTRAP,
     "BaggingRegressor": _BOOTSTRAP,
     "IntegrationClassifier": _FOLDS,
