@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from dclassify.io.files import Address, replace_atomically
+from dclassify.io.files import Address, replace_atomically, without_secrets
 from dclassify.io.writers.partitions import partitions
 from dclassify.io.writers.workbook import write_sheets
 
@@ -40,8 +40,9 @@ def write_table(table: Any, path: Address) -> None:
 
 def table_suffix(path: Address) -> str:
     """The ending of `path` that decides its format. Lets a command refuse before it works."""
+    path = without_secrets(str(path))
     for suffix in TABLE_SUFFIXES:
-        if str(path).lower().endswith(suffix):
+        if path.lower().endswith(suffix):
             return suffix
     raise ValueError(
         f"Cannot tell a table format from the name {PurePosixPath(path).name!r}. "

@@ -30,8 +30,12 @@ def write_sheets(sheets: Mapping[str, Any], path: Address) -> None:
 def open_workbook(path: Address) -> Iterator["Workbook"]:
     """A workbook that replaces `path` when the block ends without an error."""
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    with replace_atomically(path) as file, xlsxwriter.Workbook(file, options) as book:
-        yield Workbook(book)
+    with replace_atomically(path) as file:
+        try:
+            with xlsxwriter.Workbook(file, options) as book:
+                yield Workbook(book)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError inside it, such as a full disk
 
 
 class Workbook:
