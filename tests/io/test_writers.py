@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from dclassify.data import writers
+from dclassify.io import writers
 from dclassify.io.readers import read_table
 from dclassify.io.writers import write_sheets, write_table
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from dclassify.data.schema import Schema
+from dclassify.io.conventions import Trained
 from dclassify.io.readers.evidence import Evidence
 from dclassify.io.readers.inference import Judge
 from dclassify.io.readers.names import find_columns
@@ -56,8 +56,8 @@ class Plan:
             if not self._is_clutter(name, evidence)
         }
 
-    def _take_schema(self, schema: Schema) -> None:
-        for column in schema.columns:
+    def _take_schema(self, schema: Trained) -> None:
+        for column in getattr(schema, "input_columns", None) or schema.columns:
             self._expect(column.name, column.kind, column.levels)
         labels = schema.classes.tolist()
         is_text = not all(isinstance(label, int | float) for label in labels)

@@ -27,7 +27,7 @@ from dclassify.io.readers.pieces import (
     without_strays,
 )
 from dclassify.io.readers.sources import Source, read_fully
-from dclassify.io.readers.text import tidy
+from dclassify.io.values.text import tidy
 
 PIECE_BYTES = PARTITION_BYTES // 4  # two bytes of text can become an eight-byte number
 RECORD_BYTES = 16 << 20

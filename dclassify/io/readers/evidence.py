@@ -11,10 +11,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dclassify.io.readers.dates import read_clock_times, read_dates
-from dclassify.io.readers.numbers import CURRENCY, GLANCE, read_numbers, read_plain_numbers
 from dclassify.io.readers.pieces import Cells, Piece
-from dclassify.io.readers.text import MISSING_VALUES, blank_out, matches, read_booleans
+from dclassify.io.values.dates import read_clock_times, read_dates
+from dclassify.io.values.numbers import CURRENCY, GLANCE, read_numbers, read_plain_numbers
+from dclassify.io.values.text import MISSING_VALUES, blank_out, matches, read_booleans
 
 SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
     ".": partial(read_numbers, decimal="."),

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low, mode
 
-from dclassify.data.schema import MAX_COLUMNS
+from dclassify.io.messages import MAX_COLUMNS
 from dclassify.io.readers.names import distinct_names, folded, placeholder
 from dclassify.io.readers.options import ReadOptions
-from dclassify.io.readers.text import MISSING_VALUES, tidy
+from dclassify.io.values.text import MISSING_VALUES, tidy
 
 SAMPLE_ROWS = 200
 SAMPLE_COLUMNS = 256

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from dclassify.data.schema import listing, suggestion
-from dclassify.io.readers.text import tidy
+from dclassify.io.messages import listing, suggestion
+from dclassify.io.values.text import tidy
 
 
 def placeholder(position: int) -> str:

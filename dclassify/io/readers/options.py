@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dclassify.data.schema import Schema
+from dclassify.io.conventions import Trained
 
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -25,7 +25,7 @@ class ReadOptions:
     categorical: Any = ()
     numeric: Any = ()
     ignore: Any = ()
-    schema: Schema | None = None
+    schema: Trained | None = None
     storage_options: Mapping[str, Any] | None = None
     may_have_units: bool = True  # in a row below the header
 

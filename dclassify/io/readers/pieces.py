@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclassify.io.readers.sources import Source
-from dclassify.io.readers.text import PADDING, blank_out
+from dclassify.io.values.text import PADDING, blank_out
 
 PARTITION_BYTES = 64 << 20
 

@@ -8,10 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dclassify.data.cells import spell
 from dclassify.io.readers.evidence import DECIMALS, SPELLINGS
-from dclassify.io.readers.numbers import read_numbers
-from dclassify.io.readers.text import (
+from dclassify.io.values.numbers import without_marks
+from dclassify.io.values.text import (
     MISSING_VALUES,
     MISSING_WORDS,
     blank_out,
@@ -44,7 +43,7 @@ class Reading:
     def apply(self, cells: pa.Array, missing: tuple[str, ...] | None) -> pd.Series:
         """The cells as a column. `missing` are the user's marks for a missing value."""
         if self.spelling == "stored":
-            values = _without_marks(cells, missing or (), ".")
+            values = without_marks(cells, missing or (), ".")
         elif self.spelling in ("words", "codes", "levels"):
             values = self._read_text(_as_text(cells), missing)
         else:
@@ -65,7 +64,7 @@ class Reading:
             return cells.cast(pa.int64())
         values = SPELLINGS[self.spelling](cells)
         if self.spelling in DECIMALS:
-            return _without_marks(values, missing, self.spelling)
+            return without_marks(values, missing, self.spelling)
         return values
 
 
@@ -81,16 +80,4 @@ def _as_text(cells: pa.Array) -> pa.Array:
 
 
 def _spell_number(number: float) -> str | None:
-    return None if math.isnan(number) else spell(number)
-
-
-def _without_marks(values: pa.Array, missing: tuple[str, ...], decimal: str) -> pa.Array:
-    """Null for each marked value. Among numbers, the mark -999 also stands for -999.0."""
-    if not missing:
-        return values
-    if pa.types.is_string(values.type):
-        return blank_out(values, missing)
-    if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
-        return values
-    marks = read_numbers(pa.array(missing, pa.string()), decimal).drop_null()
-    return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), marks), None, values)
+    return None if math.isnan(number) else str(int(number) if number.is_integer() else number)

@@ -16,7 +16,8 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 
-from dclassify.data.schema import Schema, listing
+from dclassify.io.conventions import Trained
+from dclassify.io.messages import listing
 from dclassify.io.readers.columns import Plan
 from dclassify.io.readers.delimited import cut_text
 from dclassify.io.readers.evidence import Evidence, Findings, examine
@@ -43,7 +44,7 @@ def read_table(
     categorical: str | Iterable[str] = (),
     numeric: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
-    schema: Schema | None = None,
+    schema: Trained | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dd.DataFrame:
     """Read CSV, TSV, Excel or Parquet files as a Dask DataFrame whose index counts the rows.

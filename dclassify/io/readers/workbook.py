@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import python_calamine as calamine
 
-from dclassify.data.schema import listing
+from dclassify.io.messages import listing
 from dclassify.io.readers.layout import SAMPLE_ROWS, find_layout
 from dclassify.io.readers.names import respellings
 from dclassify.io.readers.options import ReadOptions

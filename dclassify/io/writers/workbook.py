@@ -1,5 +1,6 @@
 """Frames as the sheets of an Excel workbook. Text cells are typed, so that none is a formula."""
 
+import io
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -30,12 +31,11 @@ def write_sheets(sheets: Mapping[str, Any], path: Address) -> None:
 def open_workbook(path: Address) -> Iterator["Workbook"]:
     """A workbook that replaces `path` when the block ends without an error."""
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    packed = io.BytesIO()  # XlsxWriter would hide the file's errors inside one of its own
     with replace_atomically(path) as file:
-        try:
-            with xlsxwriter.Workbook(file, options) as book:
-                yield Workbook(book)
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # the OSError inside it, such as a full disk
+        with xlsxwriter.Workbook(packed, options) as book:
+            yield Workbook(book)
+        file.write(packed.getbuffer())
 
 
 class Workbook:

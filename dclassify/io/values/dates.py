@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dclassify.io.readers.text import matches, per_distinct
+from dclassify.io.values.text import matches, per_distinct
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -28,6 +28,7 @@ _UNAMBIGUOUS = (
     rf"{_EXACT_MONTH_NAME}[- ]{_YEAR}(?P<day>)",
 )
 _SPELLINGS = {
+    "iso": _UNAMBIGUOUS,
     "dmy": (*_UNAMBIGUOUS, f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_YEAR}"),
     "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_YEAR}"),
 }

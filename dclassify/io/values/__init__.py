@@ -1,0 +1,1 @@
+"""Text as values: numbers, dates and words in the spellings that people and programs use."""

@@ -1,0 +1,85 @@
+"""Numbers as people write them: 1,234.5 or 1.234,5 or 1 234,5, (12) and 12- for -12, $12, 12%."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dclassify.io.values.text import blank_out, matches, per_distinct
+
+CURRENCY = "[$€£¥₹₩₽]"
+GLANCE = 64
+
+
+def read_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+    """Each cell as a double, or null if it is no number with this decimal mark."""
+    if decimal == "." and (plain := read_plain_numbers(cells)) is not None:
+        return plain
+    return per_distinct(lambda distinct: _read_dressed(distinct, decimal), cells)
+
+
+def read_plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """The cells as doubles if all are spelled as programs spell them: the quick, usual case."""
+    try:
+        cells[:GLANCE].cast(pa.float64())  # a failing cast is slow, so fail on a few
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """The cells without a unit that follows their numbers."""
+    return (
+        pc.replace_substring_regex(cells, f" ?{re.escape(unit)}$", "") if unit.strip("%") else cells
+    )
+
+
+def without_marks(values: pa.Array, missing: Sequence[str], decimal: str) -> pa.Array:
+    """Null for each marked value. Among numbers, the mark -999 also stands for -999.0."""
+    if not missing:
+        return values
+    if pa.types.is_string(values.type):
+        return blank_out(values, missing)
+    if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
+        return values
+    marks = read_numbers(pa.array(missing, pa.string()), decimal).drop_null()
+    if pa.types.is_floating(values.type):  # -999.9 has another value in single precision
+        marks = marks.cast(values.type).cast(pa.float64())
+    return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), marks), None, values)
+
+
+def _read_dressed(cells: pa.Array, decimal: str) -> pa.Array:
+    text = _with_leading_sign(_in_ascii(cells))
+    text = pc.if_else(matches(text, _number_pattern(decimal)), text, None)
+    thousands = "," if decimal == "." else "."
+    text = pc.replace_substring_regex(text, f"[{thousands} ']", "")
+    text = pc.replace_substring(pc.replace_substring(text, "%", "e-2"), ",", ".")
+    return text.cast(pa.float64())
+
+
+def _number_pattern(decimal: str) -> str:
+    mark = re.escape(decimal)
+    groupings = [rf"[1-9]\d{{0,2}}(?:[{gap}]\d{{3}})+" for gap in ",. '" if gap != decimal]
+    if decimal == ".":
+        groupings.append(r"[1-9]\d?(?:,\d\d)+,\d{3}")  # lakhs and crores
+    digits = rf"(?:\d+|{'|'.join(groupings)})(?:{mark}\d*)?|{mark}\d+"
+    return rf"[+-]?(?:(?:{digits})(?:[eE][+-]?\d+| ?%)?|(?i:inf|infinity))"
+
+
+def _in_ascii(cells: pa.Array) -> pa.Array:
+    """Replace full-width digits, typographic minus signs and apostrophes, and narrow spaces."""
+    unusual = pc.match_substring_regex(cells, r"[\x{FF01}-\x{FF5E}]")
+    if unusual.true_count:
+        narrow = [unicodedata.normalize("NFKC", cell) for cell in cells.filter(unusual).to_pylist()]
+        cells = pc.replace_with_mask(cells, unusual, pa.array(narrow, pa.string()))
+    if pc.string_is_ascii(cells).false_count:
+        for pattern, plain in (("[\u2212\u2013]", "-"), ("\u2019", "'"), (r"\p{Zs}", " ")):
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    return cells
+
+
+def _with_leading_sign(cells: pa.Array) -> pa.Array:
+    cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    return pc.replace_substring_regex(cells, f"^([+-]?){CURRENCY} ?| ?{CURRENCY}$", r"\1")
