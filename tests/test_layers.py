@@ -14,18 +14,18 @@ LAYERS = [
     {"data"},
     {"base"},
     {"store"},
+    {"report"},
     {"discrete"},
     FAMILIES,
     {"evaluation"},
     {"ensemble"},
     {"selection"},
-    {"report"},
     {"explorer"},
     {"cli"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-# Balls reuse the whole SVM solver, and the pictures of trees share the reports' look.
-ALLOWED = {("balls", "svm"), ("trees", "report"), ("io", "data")}
+# Balls reuse the whole SVM solver.
+ALLOWED = {("balls", "svm")}
 
 
 def imports():

@@ -84,6 +84,9 @@ class Learner(BaseEstimator):
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any data is read."""
 
+    def _upgrade_state(self) -> None:
+        """Derive the fitted attributes that a file of format 1 lacks."""
+
     def _check_state(self) -> None:
         """Refuse fitted attributes from a file unless their shapes and indices fit together."""
 

@@ -2,6 +2,7 @@
 
 from dclassify.store.checkpoint import Checkpoint, open_checkpoint
 from dclassify.store.codec import storable
+from dclassify.store.fingerprint import fingerprint
 from dclassify.store.model_file import load, save
 
-__all__ = ["Checkpoint", "load", "open_checkpoint", "save", "storable"]
+__all__ = ["Checkpoint", "fingerprint", "load", "open_checkpoint", "save", "storable"]

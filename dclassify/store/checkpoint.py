@@ -1,19 +1,32 @@
-"""Checkpoints: a folder with one file, in the model file's format, per finished piece of work."""
+"""Checkpoints: a folder with one file, in the model file's format, per finished piece of work.
 
-import hashlib
-import inspect
-import json
+`job.dcm` says whose work it is. Every piece carries a mark made from that job and its own name, so
+a piece that is damaged, renamed or another job's is done again.
+"""
+
+import copy
 import os
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
 
 import fsspec
 
 from dclassify.base.learner import Learner
+from dclassify.data.schema import listing
 from dclassify.data.table import Rows
 from dclassify.engine import Job, capacity
-from dclassify.store.archive import read_archive, write_archive
-from dclassify.store.codec import Writer
+from dclassify.io.files import hiding_secrets, without_secrets
+from dclassify.store import format_1
+from dclassify.store.archive import DamagedFile, Stored, read_stored, write_archive
+from dclassify.store.codec import function_name
+from dclassify.store.defaults import (
+    possible_changes,
+    record_defaults,
+    values_in,
+    with_earlier_defaults,
+    with_earlier_members,
+)
+from dclassify.store.fingerprint import fingerprint
 
 _JOB = "job"
 _SUFFIX = ".dcm"
@@ -25,51 +38,103 @@ class Checkpoint:
     def __init__(self, folder: str | None, seed: int) -> None:
         self.folder = folder
         self.seed = seed  # that of the first attempt, so an unseeded job resumes too
-        self._names: set[str] = set()
-        self.functions: dict[str, Any] = {}
+        self.is_format_1 = False
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._job_digest = ""
+        self._names: set[str] = set()  # of the files that may be sound pieces
+        self._loaded: dict[str, Any] = {}  # read to answer `in`, and kept until `load`
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        if name in self._names and name not in self._loaded:
+            self._read(name)
+        return name in self._loaded
 
     def load(self, name: str) -> Any:
-        return read_archive(f"{self.folder}/{name}{_SUFFIX}", self.functions)
+        if name not in self:
+            raise KeyError(name)
+        return self._loaded.pop(name)
 
     def save(self, name: str, value: Any) -> None:
         """`name` becomes a file's name; `value` is anything that a model file can hold."""
         if self.folder is not None:
-            write_archive(value, f"{self.folder}/{name}{_SUFFIX}")
+            if name in self:  # this also refuses to replace a file of the user's
+                self.load(name)
+            write_archive(value, _path(self.folder, name), mark=self._mark(name))
             self._names.add(name)
 
-    def _open(self, job: dict[str, str]) -> None:
-        system, folder = fsspec.core.url_to_fs(self.folder)
-        system.invalidate_cache(folder)
-        if system.isfile(folder):
-            raise ValueError(f"A checkpoint is a folder, but {self.folder} is a file.")
-        system.makedirs(folder, exist_ok=True)
-        self._names = _names_in(self.folder)
-        if _JOB not in self:
-            self._names = set()
-            self.save(_JOB, {**job, "seed": self.seed})
-        stored = self.load(_JOB)
-        for what, digest in job.items():
-            if stored[what] != digest:
-                raise ValueError(
-                    f"The checkpoint {self.folder} belongs to a job with other {what}. "
-                    "Choose another folder, or delete this one to start afresh."
+    def _mark(self, name: str) -> str:
+        return fingerprint([self._job_digest, name])
+
+    def _read(self, name: str) -> None:
+        stored = _read_if_sound(self.folder, name, self._functions)
+        if stored is None:
+            self._names.discard(name)
+        elif stored.mark == self._mark(name) or (stored.version == 1 and self.is_format_1):
+            self._loaded[name] = stored.value
+        elif stored.mark is None and isinstance(stored.value, Learner):
+            self._refuse(f"holds {name}{_SUFFIX}, a model that it did not write. Move that file.")
+        else:
+            self._names.discard(name)
+
+    def _open(
+        self, learner: Learner, job: Learner, free: Collection[str], rows: Rows, data: str
+    ) -> None:
+        """`job` is `learner` with its stand-ins, and `data` the fingerprint of `rows`."""
+        files = _files_in(self.folder)
+        self._names = {file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)}
+        self._functions = {function_name(each): each for each in values_in(job) if callable(each)}
+        stored = _read_if_sound(self.folder, _JOB) if _JOB in self._names else None
+        if stored is None:
+            self._refuse_other_files(files)
+            record = {"parameters": fingerprint(job, free), "data": data, "seed": self.seed}
+            record |= {"defaults": record_defaults(job), "schema": rows.schema}
+            system, folder = fsspec.core.url_to_fs(self.folder)
+            system.makedirs(folder, exist_ok=True)
+            self._names.discard(_JOB)
+            self.save(_JOB, record)
+        elif isinstance(record := stored.value, dict):
+            self.is_format_1 = stored.version == 1
+            self._adopt_defaults(learner, job, free, record)
+            if record["data"] != data:
+                self._refuse_other("data")
+        else:
+            self._refuse_other_files(files)
+        self.seed = record["seed"]
+        self._job_digest = fingerprint([record["parameters"], data, self.seed])
+
+    def _adopt_defaults(
+        self, learner: Learner, job: Learner, free: Collection[str], record: dict[str, Any]
+    ) -> None:
+        """Give `learner` the defaults under which it is the recorded job, or refuse it."""
+        digest = format_1.fingerprint if self.is_format_1 else fingerprint
+        recorded = format_1.defaults() if self.is_format_1 else record["defaults"]
+        for changes in possible_changes(job, recorded):
+            if digest(with_earlier_defaults(job, changes), free) == record["parameters"]:
+                earlier = with_earlier_members(with_earlier_defaults(learner, changes), recorded)
+                if changes:
+                    vars(learner).update(earlier.get_params(deep=False))
+                return
+        self._refuse_other("parameters")
+
+    def _refuse_other_files(self, files: list[str]) -> None:
+        """Pieces may stay: their job's file was lost, and their marks show if they are of use."""
+        for file in files:
+            name = file.removesuffix(_SUFFIX)
+            stored = _read_if_sound(self.folder, name) if name != file else None
+            is_lost_job = name == _JOB and stored is None
+            if not is_lost_job and (stored is None or stored.mark is None):
+                self._refuse(
+                    f"holds other files ({listing(files, 3)}). Choose a new or an empty folder."
                 )
-        self.seed = stored["seed"]
 
+    def _refuse_other(self, what: str) -> NoReturn:
+        self._refuse(
+            f"belongs to a job with other {what}. "
+            "Choose another folder, or delete this one to start afresh."
+        )
 
-def count_finished(folder: Any) -> int:
-    """How many pieces of work a checkpoint holds. There may be no folder yet."""
-    names = _names_in(folder)
-    return len(names) - 1 if _JOB in names else 0
-
-
-def _names_in(address: Any) -> set[str]:
-    system, folder = fsspec.core.url_to_fs(address)
-    files = (path.rpartition("/")[2] for path in system.find(folder, maxdepth=1))
-    return {file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)}
+    def _refuse(self, reason: str) -> NoReturn:
+        raise ValueError(f"The checkpoint {without_secrets(str(self.folder))} {reason}")
 
 
 def open_checkpoint(
@@ -78,43 +143,58 @@ def open_checkpoint(
     """The checkpoint at `learner.checkpoint`. One of other rows or parameters is refused.
 
     The `free` parameters may differ, and `stand_ins` are compared in place of those they name.
-    A job inside another, such as an ensemble in a fold, keeps none: the outermost job does.
+    If the defaults have changed since the job began, `learner` is given the earlier ones, so read
+    its parameters after this. A job inside another, such as an ensemble in a fold, keeps no
+    checkpoint: the outermost job does.
     """
-    folder = learner.checkpoint
-    if folder is None or capacity().nested:
+    if learner.checkpoint is None or capacity().nested:
         return Checkpoint(None, seed)
-    if not isinstance(folder, str | os.PathLike):
-        raise ValueError(f"checkpoint must be the path of a folder or None, not {folder!r}.")
-    checkpoint = Checkpoint(os.fspath(folder).rstrip("/"), seed)
-    writer = _Fingerprinter(checkpoint.functions)
-    chosen = writer._parameters(learner) | stand_ins
-    fixed = {name: chosen[name] for name in sorted(chosen) if name not in (*free, "checkpoint")}
-    text = json.dumps([writer.encode(fixed), writer.objects])
-    data = yield from rows.fingerprint()
-    checkpoint._open({"parameters": hashlib.sha256(text.encode()).hexdigest(), "data": data})
+    checkpoint = Checkpoint(_folder_of(learner), seed)
+    job = copy.copy(learner)
+    vars(job).update(stand_ins)
+    checkpoint._open(learner, job, free, rows, (yield from rows.fingerprint()))
     return checkpoint
 
 
-class _Fingerprinter(Writer):
-    """Tells functions apart by their code too, and collects them for loading."""
+def is_of_format_1(learner: Any) -> bool:
+    """Whether the learner's checkpoint was begun in format 1."""
+    if learner.checkpoint is None or _JOB + _SUFFIX not in _files_in(_folder_of(learner)):
+        return False
+    stored = _read_if_sound(_folder_of(learner), _JOB)
+    return stored is not None and stored.version == 1
 
-    def __init__(self, functions: dict[str, Any]) -> None:
-        super().__init__()
-        self._functions = functions
 
-    def _parameters(self, learner: Learner) -> dict[str, Any]:
-        """Without those at their defaults, so that a release may add parameters."""
-        known = inspect.signature(type(learner)).parameters
-        given = learner.get_params(deep=False)
-        return {
-            name: given[name] for name in given if repr(given[name]) != repr(known[name].default)
-        }
+def count_finished(folder: Any) -> int:
+    """How many pieces of work a checkpoint holds. There may be no folder yet."""
+    files = [file for file in _files_in(folder) if file.endswith(_SUFFIX)]
+    return len(files) - 1 if _JOB + _SUFFIX in files else 0
 
-    def _function(self, function: Any, name: str) -> Any:
-        reference = super()._function(function, name)
-        self._functions[reference["function"][1]] = function
-        code = getattr(function, "__code__", None)
-        if code is None:
-            return reference
-        constants = [each for each in code.co_consts if isinstance(each, int | float | str)]
-        return [reference, code.co_code.hex(), code.co_names, repr(constants)]
+
+def _folder_of(learner: Any) -> str:
+    if not isinstance(learner.checkpoint, str | os.PathLike):
+        raise ValueError(
+            f"checkpoint must be the path of a folder or None, not {learner.checkpoint!r}."
+        )
+    return os.fspath(learner.checkpoint).rstrip("/")
+
+
+def _path(folder: str | None, name: str) -> str:
+    return f"{folder}/{name}{_SUFFIX}"
+
+
+def _read_if_sound(folder: str | None, name: str, functions: Any = None) -> Stored | None:
+    try:
+        return read_stored(_path(folder, name), functions or {})
+    except DamagedFile:
+        return None
+
+
+def _files_in(address: Any) -> list[str]:
+    """Without hidden files and unfinished writes. There may be no folder yet."""
+    with hiding_secrets(address):
+        system, folder = fsspec.core.url_to_fs(address)
+        system.invalidate_cache(folder)
+        if system.isfile(folder):
+            raise ValueError(f"A checkpoint is a folder, but {without_secrets(address)} is a file.")
+        names = [path.rpartition("/")[2] for path in system.find(folder, maxdepth=1)]
+    return [name for name in names if name[:1] not in ("", ".") and not name.endswith(".partial")]

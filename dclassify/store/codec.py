@@ -11,6 +11,7 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -19,7 +20,9 @@ import scipy.sparse
 
 from dclassify.base.catalog import find_estimator
 from dclassify.base.learner import Learner
+from dclassify.io.files import without_secrets
 from dclassify.records import RECORD_NAMES, RECORDS, stored_as
+from dclassify.store.disk_arrays import ArrayFolder, DiskArray
 
 C = TypeVar("C", bound=type)
 
@@ -45,6 +48,21 @@ def storable(record: C) -> C:
     return stored_as(f"user.{record.__name__}")(record)
 
 
+def names_address(parameter: str) -> bool:
+    """Whether a parameter of this name, or a grid's key, holds the address of a file or folder."""
+    return parameter.rpartition("__")[2] in ("checkpoint", "rules", "path")
+
+
+def function_name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def array_digest(array: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:32]
+
+
 class MissingFunction:
     """Stands for a user's function that was not handed to `load`."""
 
@@ -55,8 +73,12 @@ class MissingFunction:
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(
             f"This model needs the function {self.__name__!r}, and a model file holds no code. "
-            f"Load it with dc.load(path, functions={{{self.parameter!r}: your_function}})."
+            f"Load it with dc.load(path, functions={{{self.parameter!r}: your_function}}), "
+            f"or give --function {self.parameter}=module:function."
         )
+
+    def stands_for(self, function: Any) -> bool:
+        return function_name(function) == self.__name__
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}, not loaded>"
@@ -65,15 +87,20 @@ class MissingFunction:
 class Writer:
     def __init__(self) -> None:
         self.objects: list[Any] = []
-        self.arrays: dict[str, np.ndarray] = {}
+        self.arrays: dict[str, np.ndarray | DiskArray] = {}
+        self._disk_keys: dict[DiskArray, str] = {}
         self._places: dict[int, tuple[int, Any]] = {}  # holds each object, to keep its id its own
 
     def encode(self, value: Any, name: str = "") -> Any:
         """`name` is the parameter or field that holds the value."""
         if isinstance(value, np.datetime64 | np.timedelta64 | np.ndarray):
             return self._array(np.asarray(value), name)
+        if isinstance(value, DiskArray):
+            return {"disk_array": self._disk_array(value)}
         if isinstance(value, np.generic):
             value = value.item()
+        if isinstance(value, str | os.PathLike) and names_address(name):
+            return self._address(os.fspath(value))
         if value is None or isinstance(value, int | str):
             return value
         if isinstance(value, float) and math.isfinite(value):
@@ -85,8 +112,15 @@ class Writer:
         if type(value) in (tuple, range):
             return {"tuple": self.encode(list(value), name)}
         if isinstance(value, Mapping):
-            return {"dict": [[self.encode(k), self.encode(v, name)] for k, v in value.items()]}
+            return {"dict": [self._item(key, item, name) for key, item in value.items()]}
         return self._other(value, name)
+
+    def _item(self, key: Any, value: Any, name: str) -> list[Any]:
+        is_address = isinstance(key, str) and names_address(key)
+        return [self.encode(key), self.encode(value, key if is_address else name)]
+
+    def _address(self, address: str) -> Any:
+        return without_secrets(address)
 
     def _other(self, value: Any, name: str) -> Any:
         if value is pd.NA or value is pd.NaT:
@@ -111,17 +145,22 @@ class Writer:
             return os.fspath(value)
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None  # its state has moved on since it seeded the model
+        return self._unknown(value, name)
+
+    def _unknown(self, value: Any, name: str) -> Any:
         if hasattr(value, "fit"):
             raise TypeError(
                 f"{type(value).__name__} is another library's estimator, which a model file or "
                 "checkpoint cannot hold. Use a dclassify learner, or pickle the model."
             )
+        if hasattr(value, "get_n_splits"):  # a fitted model never needs its splitter again
+            return repr(value)
         if callable(value):
             return self._function(value, name)
         raise TypeError(f"A model file cannot hold {name!r}, a {type(value).__name__}.")
 
     def _function(self, function: Any, name: str) -> Any:
-        return {"function": [name, getattr(function, "__name__", type(function).__name__)]}
+        return {"function": [name, function_name(function)]}
 
     def _place(self, value: Any) -> int:
         if id(value) not in self._places:
@@ -134,10 +173,7 @@ class Writer:
                     "state": state,
                 }
             else:
-                names = getattr(value, "_fields", None) or [
-                    field.name for field in dataclasses.fields(value) if field.init
-                ]
-                fields = self._fields({name: getattr(value, name) for name in names})
+                fields = self._fields(self._record_fields(value))
                 entry = {"record": RECORD_NAMES[type(value)], "fields": fields}
             self._places[id(value)] = (len(self.objects), value)
             self.objects.append(entry)
@@ -146,17 +182,28 @@ class Writer:
     def _parameters(self, learner: Learner) -> dict[str, Any]:
         return learner.get_params(deep=False)
 
+    def _record_fields(self, record: Any) -> dict[str, Any]:
+        names = getattr(record, "_fields", None) or [
+            field.name for field in dataclasses.fields(record) if field.init
+        ]
+        return {name: getattr(record, name) for name in names}
+
     def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.encode(value, name) for name, value in fields.items()}
 
     def _array(self, array: np.ndarray, name: str) -> Any:
         if array.dtype.hasobject:
             return {"objects": [list(array.shape), self.encode(array.ravel().tolist(), name)]}
-        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        key = digest.hexdigest()[:32]
+        key = array_digest(array)
         self.arrays[key] = array
         return {"array": key}
+
+    def _disk_array(self, array: DiskArray) -> str:
+        """Only its key is kept, so that one such array is in memory at a time."""
+        if array not in self._disk_keys:
+            self._disk_keys[array] = key = array_digest(np.asarray(array))
+            self.arrays[key] = array
+        return self._disk_keys[array]
 
     def _column(self, column: pd.Series | pd.Index) -> Any:
         plain = isinstance(column.dtype, np.dtype)
@@ -173,8 +220,12 @@ class Reader:
         objects: list[Any],
         read_array: Callable[[str], np.ndarray],
         functions: Mapping[str, Callable[..., Any]],
+        version: int,
     ) -> None:
-        self._read_array = read_array
+        self._version = version
+        self._read_array = cache(read_array)
+        folder = cache(ArrayFolder.create)
+        self._read_to_disk = cache(lambda key: folder().put(key, read_array(key)))
         self._functions = functions
         self._objects: list[Any] = []
         # The estimators' packages register their records, and records come first in the list.
@@ -197,6 +248,8 @@ class Reader:
                 return self._objects[content]
             case "array":
                 return self._read_array(content)
+            case "disk_array":
+                return self._read_to_disk(content)
             case "objects":
                 return np.fromiter(self.decode(content[1]), dtype=object).reshape(content[0])
             case "tuple":
@@ -211,14 +264,18 @@ class Reader:
                 return dict(self.decode(content))
             case "frame":
                 index, names, columns = content
-                frame = pd.DataFrame(dict(enumerate(map(self._column, columns))))
-                frame = frame.reindex(range(len(self._index(index))))
-                return frame.set_axis(self._index(index)).set_axis(self._index(names), axis=1)
+                labels = self._index(index)
+                places = pd.RangeIndex(len(labels))  # a column of another length is an error
+                by_place = dict(enumerate(self._column(each).set_axis(places) for each in columns))
+                frame = pd.DataFrame(by_place, places).set_axis(labels)
+                return frame.set_axis(self._index(names), axis=1)
             case "series":
                 return self._column(content[1]).set_axis(self._index(content[0]))
             case "csr":
                 *arrays, shape = self.decode(content)
-                return scipy.sparse.csr_array(tuple(arrays), shape=shape)
+                matrix = scipy.sparse.csr_array(tuple(arrays), shape=shape)
+                matrix.check_format(full_check=True)
+                return matrix
             case "function":
                 parameter, name = content
                 given = self._functions.get(name) or self._functions.get(parameter)
@@ -234,6 +291,8 @@ class Reader:
         if not all(name.endswith("_") and not name.endswith("__") for name in state):
             raise ValueError("an attribute has a name that fitting never gives")
         estimator.__dict__.update(state)
+        if state and self._version == 1:
+            estimator._upgrade_state()
         if state:
             estimator._check_state()
         return estimator

@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base.learner import Learner
-from dclassify.io.files import Address
-from dclassify.store.archive import read_archive, write_archive
+from dclassify.io.files import Address, without_secrets
+from dclassify.store.archive import read_stored, write_archive
 
 
 def save(model: Learner, path: Address, *, storage_options: dict[str, Any] | None = None) -> None:
@@ -31,7 +31,7 @@ def load(
     `functions` supplies the user's functions that the model was fitted with, each under the name of
     its parameter or its own name. One that is left out raises an error only if it is needed.
     """
-    model = read_archive(path, functions or {}, **(storage_options or {}))
+    model = read_stored(path, functions or {}, **(storage_options or {})).value
     if not isinstance(model, Learner):
-        raise ValueError(f"{path} is part of a checkpoint, not a model.")
+        raise ValueError(f"{without_secrets(str(path))} is part of a checkpoint, not a model.")
     return model

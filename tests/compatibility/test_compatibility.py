@@ -22,10 +22,12 @@ def stored(pattern):
 
 def assert_answers(model, name, expected):
     found = answers(model, task(name, pd.read_parquet(TABLE)))
+    recorded = pd.read_parquet(expected)
+    if "format_1" in expected.parts and name == "RuleClassifier":
+        # These columns held filler then. tests/rules checks their right values.
+        found, recorded = (t.filter(regex="^(?!confidence_)") for t in (found, recorded))
     # Another CPU may round a matrix product differently.
-    pd.testing.assert_frame_equal(
-        found, pd.read_parquet(expected), check_dtype=False, rtol=1e-4, atol=1e-4
-    )
+    pd.testing.assert_frame_equal(found, recorded, check_dtype=False, rtol=1e-4, atol=1e-4)
 
 
 def test_the_interface_only_grows():

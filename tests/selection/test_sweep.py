@@ -157,7 +157,7 @@ def test_a_large_table_keeps_a_sample_of_the_answers(frame, monkeypatch, tmp_pat
     monkeypatch.setattr(search, "KEPT_ANSWERS", 100)
     Sweep([TREES], cv=2, integrate=2, checkpoint=tmp_path).fit(frame, "target")
     for path in tmp_path.glob("trial-*"):
-        assert 25 < len(dc.store.archive.read_archive(path, {})[0].said) < 75
+        assert 25 < len(dc.store.archive.read_stored(path, {}).value[0].said) < 75
 
 
 @pytest.mark.parametrize("strategy", ["replicate", "partition"])

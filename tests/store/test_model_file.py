@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dclassify as dc
-from dclassify.store.archive import read_archive, write_archive
+from dclassify.store.archive import read_stored, write_archive
 
 ROWS = pd.DataFrame({"x": [1.0, 2.0], "colour": ["red", "blue"]})
 
@@ -73,7 +73,7 @@ VALUES = st.recursive(
 
 def round_trip(value):
     write_archive(value, "memory://round-trip.dcm")
-    return read_archive("memory://round-trip.dcm", {})
+    return read_stored("memory://round-trip.dcm", {}).value
 
 
 @given(VALUES)
@@ -170,8 +170,8 @@ def test_another_program_s_file_is_refused(path, write):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    redescribe(path, lambda description: description.update(version=2))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    redescribe(path, lambda description: description.update(version=99))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
         dc.load(path)
 
 
@@ -212,7 +212,7 @@ def test_a_function_comes_from_the_caller_or_fails_when_called():
     missing = round_trip(round)
     with pytest.raises(ValueError, match="needs the function 'round'"):
         missing(1.5)
-    assert read_archive("memory://round-trip.dcm", {"round": abs}) is abs
+    assert read_stored("memory://round-trip.dcm", {"round": abs}).value is abs
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_earlier_file(path, messy):
