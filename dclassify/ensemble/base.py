@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Predictor, check_choice, check_integer
 from dclassify.base.foreign import as_learner
+from dclassify.base.state import require
 from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
@@ -20,6 +21,7 @@ from dclassify.store.checkpoint import Checkpoint, open_checkpoint
 
 # A job may be resumed or continued with other values of these.
 _FREE_PARAMETERS = ("n_estimators", "warm_start", "oob_score")
+MAX_MEMBERS = 100_000
 
 
 class Ensemble(Predictor):
@@ -65,6 +67,8 @@ class Ensemble(Predictor):
 
     def _member(self) -> Predictor:
         """The unfitted learner that every member is a copy of."""
+        if self.estimator is None and self._continues():  # the default may have changed since
+            return self.estimators_[-1]._seeded(None)
         if self.estimator is None:
             return self._default_member()
         member = as_learner(self.estimator)
@@ -76,7 +80,7 @@ class Ensemble(Predictor):
         return clone(member)
 
     def _check_parameters(self) -> None:
-        check_integer("n_estimators", self.n_estimators, at_least=1)
+        check_integer("n_estimators", self.n_estimators, at_least=1, at_most=MAX_MEMBERS)
         check_choice("warm_start", self.warm_start, [False, True])
         member = self._member()
         member._check_parameters()
@@ -92,6 +96,13 @@ class Ensemble(Predictor):
                 f"The members are of the kind {type(self.estimators_[0]).__name__}. Continued "
                 f"training may change their parameters, but cannot add a {type(member).__name__}."
             )
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(len(self.estimators_) == len(self.history_) > 0, "history_")
+        for member in self.estimators_:
+            is_alike = member.schema_.columns == self.schema_.columns
+            require(is_alike and member.schema_.n_outputs == self.schema_.n_outputs, "a member")
 
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "estimators_")

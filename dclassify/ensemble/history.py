@@ -14,7 +14,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import Job, gather
-from dclassify.ensemble.voting import Poll
+from dclassify.ensemble.voting import Poll, Votes
 from dclassify.evaluation import Confusion, count_confusion
 from dclassify.evaluation.residuals import Residuals
 
@@ -22,6 +22,8 @@ MAX_ROWS = 10_000
 MIN_ROWS = 500
 MAX_CELLS = 2**22
 REGRESSION_MEASURES = ("rmse", "mae", "r2")
+RATES = ("precision", "recall", "decision_rate")
+MAX_CLASSES_SHOWN = 3
 
 Answers = tuple[Integers, np.ndarray]  # some watched rows, and what a member says of them
 
@@ -39,14 +41,16 @@ class Watched:
         return len(self.numbers)
 
 
-class Chronicle:
+class OutOfBag:
     """The figures of a poll after each member. Members may report in any order.
 
-    Answers are counted as soon as their turn comes, so that few are held at a time.
+    Answers are counted as soon as their turn comes, so that few are held at a time. Those of a
+    hard vote are small, and are kept in `votes`.
     """
 
     def __init__(self, schema: Schema, watched: Watched, poll: type[Poll]) -> None:
         self.records: list[dict[str, float]] = []
+        self.votes: list[Answers] = []
         self._schema, self._watched = schema, watched
         self._poll = poll(len(watched), schema.n_outputs)
         self._waiting: dict[int, Answers | None] = {}
@@ -55,6 +59,8 @@ class Chronicle:
         self._waiting[index] = answers
         while next_up := self._waiting.pop(len(self.records), None):
             self._poll.add(next_up[1], next_up[0])
+            if isinstance(self._poll, Votes):
+                self.votes.append(next_up)
             target, weights = self._watched.target, self._watched.weights
             summary = tally(self._schema, target, self._poll.answers(), weights)
             self.records.append(figures(self._schema, summary))
@@ -79,6 +85,17 @@ def figures(schema: Schema, summary: Any) -> dict[str, float]:
     if not schema.n_classes:
         return {name: summary.overall(name) for name in REGRESSION_MEASURES}
     return Confusion(summary, schema.classes.tolist()).history_row()
+
+
+def progress_note(schema: Schema, record: dict[str, float]) -> str:
+    """The figures so far, for a progress bar. More than three classes would not fit on it."""
+    if not schema.n_classes:
+        return ", ".join(f"{name} {record[name]:.4g}" for name in REGRESSION_MEASURES)
+    notes = [f"accuracy {record['accuracy']:.3f}"]
+    for label in schema.classes.tolist() if schema.n_classes <= MAX_CLASSES_SHOWN else ():
+        rates = (f"{rate.replace('_', ' ')} {record[f'{rate}_{label}']:.3f}" for rate in RATES)
+        notes.append(f"{label}: {', '.join(rates)}")
+    return "\n".join(notes)
 
 
 def extended(earlier: pd.DataFrame | None, records: list[dict[str, float]]) -> pd.DataFrame:

@@ -78,7 +78,8 @@ def traffic_of(model, table, caplog):
 )
 def test_what_a_round_costs_on_a_cluster(table, on_cluster, caplog, strategy, rounds, tasks):
     """A small table's round is one task. A partitioned table's passes go to both workers."""
-    expected, short, long = boost(6).fit(table, "target"), boost(5), boost(6)
+    expected, short, long = (boost(n, calibration=None) for n in (6, 5, 6))
+    expected.fit(table, "target")
     with on_cluster(), dask.config.set({"dclassify.strategy": strategy}):
         less, more = traffic_of(short, table, caplog), traffic_of(long, table, caplog)
     assert (more.rounds - less.rounds, more.tasks - less.tasks) == (rounds, tasks)

@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
-from dclassify.base import Classifier, Prediction, Predictor, Regressor, check_choice, check_number
+from dclassify.base import Prediction, Predictor, Regressor, check_choice, check_number
+from dclassify.base.state import require
 from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
@@ -20,6 +21,12 @@ from dclassify.data.weightings import Bootstrap
 from dclassify.engine import Job, Workspace, parallel_map, progress, spawn, summarise, workspace
 from dclassify.ensemble import history
 from dclassify.ensemble.base import Ensemble
+from dclassify.ensemble.calibration import (
+    CalibratedVotes,
+    HeldOutAnswers,
+    HeldOutVotes,
+    VotingClassifier,
+)
 from dclassify.ensemble.voting import MeanProbabilities, Means, Poll, Votes
 from dclassify.store.checkpoint import Checkpoint
 from dclassify.trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -42,6 +49,8 @@ class _Bagging(Ensemble):
     oob_score: bool
 
     draws_: list[Draw]
+    # The members before this one learned from other rows, so any of the present rows may be theirs.
+    out_of_bag_from_: int
 
     def _poll(self) -> type[Poll]:
         raise NotImplementedError
@@ -55,28 +64,60 @@ class _Bagging(Ensemble):
         checkpoint = yield from self._open_checkpoint(rows)
         totals = yield from rows.totals()
         watched = yield from history.watch(rows, totals.n_rows)
-        chronicle = history.Chronicle(rows.schema, watched, self._poll())
-        grown: dict[int, Grown] = {}
+        earlier = self._drawn_members() if self._continues() else []
+        out_of_bag = self._recall_out_of_bag(rows, watched)
+        first = len(earlier) - len(out_of_bag.records)
+        members = dict(enumerate(earlier))
 
-        def keep(index: int, result: Grown) -> None:
-            chronicle.add(index, result.answers)
-            grown[index], result.answers = result, None
+        def keep(index: int, result: Grown) -> str:
+            out_of_bag.add(index - first, result.answers)
+            members[index], result.answers = (result.member, result.draw), None
+            records = out_of_bag.records
+            return history.progress_note(rows.schema, records[-1]) if records else ""
 
-        recall = partial(_with_answers, self._poll(), rows, watched)
-        earlier = zip(self.estimators_, self.draws_, strict=True) if self._continues() else ()
-        for index, result in enumerate(parallel_map(recall, earlier)):
-            keep(index, result)
-        n_earlier = len(grown)
-        yield from self._grow(rows, totals, watched, checkpoint, n_earlier, keep)
+        yield from self._grow(rows, totals, watched, checkpoint, len(earlier), keep)
 
         past = getattr(self, "history_", None)
-        self.history_ = history.extended(past, chronicle.records[n_earlier:])
-        self.estimators_ = [grown[index].member for index in range(len(grown))]
-        self.draws_ = [grown[index].draw for index in range(len(grown))]
+        self.history_ = history.extended(past, out_of_bag.records[len(earlier) - first :])
+        self.estimators_ = [members[index][0] for index in range(len(members))]
+        self.draws_ = [members[index][1] for index in range(len(members))]
         self._adopt(rows.schema)  # members from workers came with copies of it
+        if not out_of_bag.records:  # other rows and no new member: the earlier figures stand
+            return
+        self.out_of_bag_from_ = first
+        self._use_out_of_bag(watched, out_of_bag)
         self.__dict__.pop("oob_score_", None)
         if self.oob_score:
             self.oob_score_ = yield from self._out_of_bag_score(rows)
+
+    def _drawn_members(self) -> list[tuple[Predictor, Draw]]:
+        return list(zip(self.estimators_, self.draws_, strict=True))
+
+    def _recall_out_of_bag(self, rows: Rows, watched: history.Watched) -> history.OutOfBag:
+        """The earlier members' answers, if they learned from these rows in this order.
+
+        Draws follow row numbers. On any other table they give other figures than `history_` has.
+        """
+        start = partial(history.OutOfBag, rows.schema, watched, self._poll())
+        if not self._continues():
+            return start()
+        replay, first = start(), self.out_of_bag_from_
+        recall = partial(_with_answers, self._poll(), rows, watched)
+        for index, result in enumerate(parallel_map(recall, self._drawn_members()[first:])):
+            replay.add(index, result.answers)
+        found, kept = history.extended(None, replay.records), self.history_[first:]
+        is_same = found.shape == kept.shape and np.allclose(found, kept, 1e-6, 0, equal_nan=True)
+        return replay if is_same else start()
+
+    def _use_out_of_bag(self, watched: history.Watched, out_of_bag: history.OutOfBag) -> None:
+        """A classifier calibrates its votes on them."""
+
+    def _upgrade_state(self) -> None:
+        self.out_of_bag_from_ = 0
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(0 <= self.out_of_bag_from_ < len(self._drawn_members()), "out_of_bag_from_")
 
     def _grow(
         self,
@@ -85,7 +126,7 @@ class _Bagging(Ensemble):
         watched: history.Watched,
         stored: Checkpoint,
         first: int,
-        keep: Callable[[int, Grown], None],
+        keep: Callable[[int, Grown], str],
     ) -> Job[None]:
         """Keep the members from `first` on: from the checkpoint, or else trained in parallel."""
         names = {index: self._piece_name(index) for index in range(first, self.n_estimators)}
@@ -100,7 +141,7 @@ class _Bagging(Ensemble):
         with workspace() as space, progress(self.n_estimators, "bagging", "member", done) as bar:
 
             def finished(place: int, result: Grown) -> None:
-                keep(wanted[place], result)
+                bar.show(keep(wanted[place], result))
                 stored.save(names[wanted[place]], (result.member, result.draw))
                 bar.update()
 
@@ -115,7 +156,7 @@ class _Bagging(Ensemble):
 
     def _out_of_bag_score(self, rows: Rows) -> Job[float]:
         with workspace() as space:
-            for pair in zip(self.estimators_, self.draws_, strict=True):
+            for pair in self._drawn_members()[self.out_of_bag_from_ :]:
                 space.append(pair)
             visit = partial(_tally_out_of_bag, self._poll(), rows, space)
             figures = history.figures(rows.schema, (yield from summarise(visit, operator.add)))
@@ -143,15 +184,16 @@ class _Bagging(Ensemble):
         )
 
 
-class BaggingClassifier(_Bagging, Classifier):
+class BaggingClassifier(_Bagging, VotingClassifier):
     """A vote of classifiers that each learn from a bootstrap draw of the rows.
 
     Parameters
     ----------
-    estimator : any classifier, or None for a full decision tree
+    estimator : any classifier, or None for a full tree that tries half the columns at each split
     n_estimators : the number of members
     max_samples : a draw's mean size; a share of the rows, or a count above 1
     voting : "hard" for the majority, or "soft" for the mean of the probabilities
+    calibration : "auto" fits a hard vote's probabilities out of bag; None gives its shares
     oob_score : whether to set `oob_score_`, the out-of-bag accuracy on all rows
     warm_start : whether `fit` adds members to the fitted model
     checkpoint : a folder that keeps finished members, from which the same job resumes
@@ -168,6 +210,7 @@ class BaggingClassifier(_Bagging, Classifier):
         *,
         max_samples: float = 1.0,
         voting: str = "hard",
+        calibration: str | None = "auto",
         oob_score: bool = False,
         warm_start: bool = False,
         checkpoint: Any = None,
@@ -178,6 +221,7 @@ class BaggingClassifier(_Bagging, Classifier):
         self.n_estimators = n_estimators
         self.max_samples = max_samples
         self.voting = voting
+        self.calibration = calibration
         self.oob_score = oob_score
         self.warm_start = warm_start
         self.checkpoint = checkpoint
@@ -185,7 +229,7 @@ class BaggingClassifier(_Bagging, Classifier):
         self.random_state = random_state
 
     def _default_member(self) -> Predictor:
-        return DecisionTreeClassifier()
+        return DecisionTreeClassifier(max_features=0.5)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -195,8 +239,20 @@ class BaggingClassifier(_Bagging, Classifier):
         check_choice("voting", self.voting, ["hard", "soft"])  # it may be set after training
         return Votes if self.voting == "hard" else MeanProbabilities
 
+    def _use_out_of_bag(self, watched: history.Watched, out_of_bag: history.OutOfBag) -> None:
+        answers = [HeldOutAnswers(*each) for each in out_of_bag.votes]
+        held_out = HeldOutVotes(watched.target, watched.weights, self.schema_.n_classes, answers)
+        self._calibrate(held_out if self.calibration else None)
+
     def _predict(self, block: Block) -> Prediction:
-        return self._outcome(block)
+        return self._calibrated(self._outcome(block))
+
+    def _result_columns(self, block: Block) -> dict[str, Any]:
+        prediction = self._predict(block)
+        columns = self._score_columns(prediction)
+        if isinstance(prediction, CalibratedVotes):
+            columns |= self._by_class("probability", prediction.probabilities)
+        return columns
 
 
 class BaggingRegressor(_Bagging, Regressor):

@@ -8,21 +8,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from dclassify.base import Classifier, Prediction, Predictor, check_number
+from dclassify.base import Prediction, Predictor, check_number
 from dclassify.base.classifier import per_class
+from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
-from dclassify.data.types import Floats
+from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job, Workspace, in_few_rounds, progress, summarise, together, workspace
 from dclassify.ensemble import history
-from dclassify.ensemble.base import Ensemble
-from dclassify.ensemble.boosting.reweighting import Boosted, Round, Rule, Step
+from dclassify.ensemble.boosting.reweighting import Boosted, Round, Rule, Rules, Step, Update
+from dclassify.ensemble.calibration import HeldOutAnswers, HeldOutVotes, VotingClassifier
 from dclassify.ensemble.voting import Votes
 from dclassify.store.checkpoint import Checkpoint
+from dclassify.store.codec import MissingFunction
 from dclassify.trees import DecisionTreeClassifier
 
 DEFAULT_DEPTH = 6
+
+# Members of a smaller table can learn it by heart, so their votes on it look surer than they are.
+LARGE_TABLE_ROWS = 50_000
+HELD_OUT_SHARE = 0.2
+FEWEST_ROWS_TO_HOLD_OUT = 40
 
 # The values of `stop_reason_`.
 COMPLETE = "complete"
@@ -30,7 +37,7 @@ PERFECT = "perfect member"
 CHANCE = "member no better than chance"
 
 
-class BoostingClassifier(Ensemble, Classifier):
+class BoostingClassifier(VotingClassifier):
     """A weighted vote of classifiers that are trained one after another.
 
     Parameters
@@ -42,6 +49,7 @@ class BoostingClassifier(Ensemble, Classifier):
         (twice as much); a number, a dict by class or a column's name
     weight_update : a function of a step that returns the rows' new weights
     member_output : a function of a step that returns the member's value per row and class
+    calibration : "auto" fits the votes' probabilities on held-out rows; None gives their shares
     warm_start : whether `fit` adds rounds to the fitted model
     checkpoint : a folder that keeps finished rounds, from which the same job resumes
     class_weight : None, "balanced" or a dict by class
@@ -56,6 +64,8 @@ class BoostingClassifier(Ensemble, Classifier):
     estimator_weights_: Floats
     estimator_errors_: Floats
     stop_reason_: str
+    update_: Update  # that of the last round
+    earlier_updates_: list[tuple[Any, ...]]  # plain, so that `load` tells their functions apart
 
     def __init__(
         self,
@@ -66,6 +76,7 @@ class BoostingClassifier(Ensemble, Classifier):
         update_coefficient: float | Mapping[Any, float] | str = 0.0,
         weight_update: Callable[[Step], Any] | None = None,
         member_output: Callable[[Step], Any] | None = None,
+        calibration: str | None = "auto",
         warm_start: bool = False,
         checkpoint: Any = None,
         class_weight: Any = None,
@@ -77,6 +88,7 @@ class BoostingClassifier(Ensemble, Classifier):
         self.update_coefficient = update_coefficient
         self.weight_update = weight_update
         self.member_output = member_output
+        self.calibration = calibration
         self.warm_start = warm_start
         self.checkpoint = checkpoint
         self.class_weight = class_weight
@@ -97,31 +109,61 @@ class BoostingClassifier(Ensemble, Classifier):
                 raise ValueError(f"{name} must be a function or None, not {getattr(self, name)!r}.")
 
     def _sides(self) -> dict[str, Any]:
-        column = self.update_coefficient
-        return super()._sides() | ({_side(column): column} if isinstance(column, str) else {})
+        given = [update.update_coefficient for update in self._updates()]
+        return super()._sides() | {_side(each): each for each in given if isinstance(each, str)}
+
+    def _updates(self) -> list[Update]:
+        """Earlier rounds keep their rule, so training goes on from the weights that it reached."""
+        present = Update(1, self.update_coefficient, self.weight_update)
+        if not self._continues():
+            return [present]
+        earlier = [*(Update(*each) for each in self.earlier_updates_), self.update_]
+        last = self.update_
+        if isinstance(last.weight_update, MissingFunction) and last.weight_update.stands_for(
+            self.weight_update
+        ):
+            last = earlier[-1] = last._replace(weight_update=self.weight_update)
+        if present[1:] == last[1:]:
+            return earlier
+        return [*earlier, present._replace(first=len(self.estimators_) + 1)]
+
+    def _keep_updates(self, updates: list[Update]) -> None:
+        *earlier, self.update_ = (each for each in updates if each.first <= len(self.estimators_))
+        self.earlier_updates_ = [tuple(each) for each in earlier]
+
+    def _upgrade_state(self) -> None:
+        self._keep_updates([Update(1, self.update_coefficient, self.weight_update)])
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        for name in ("estimator_weights_", "estimator_errors_"):
+            require_array(name, getattr(self, name), np.float64, [len(self.estimators_)])
+        require((self.earlier_updates_ or [self.update_])[0][0] == 1, "update_")
 
     def _learn(self, rows: Rows) -> Job[None]:
         checkpoint = yield from self._open_checkpoint(rows)
         totals = yield from rows.totals()
         watched = yield from history.watch(rows, totals.n_rows)
-        earlier = self._rounds() if self._continues() else []
+        earlier, updates = self._rounds() if self._continues() else [], self._updates()
         if earlier and _is_chance(earlier[0].error, totals):
-            earlier = []  # that member was kept only so that there was a model
+            # That member was kept only so that there was a model.
+            earlier, updates = [], [updates[-1]._replace(first=1)]
         sample, votes = Block.of(watched.values), Votes(len(watched), rows.schema.n_classes)
-        records = []
+        records, seen = [], []
         with workspace() as space, progress(self.n_estimators, "boosting", "round") as bar:
 
             def record(round: Round) -> None:
-                self._vote(votes, round, sample)
+                seen.append(HeldOutAnswers(None, self._vote(votes, round, sample), round.alpha))
                 counts = history.tally(
                     rows.schema, watched.target, votes.answers(), watched.weights
                 )
                 figures = history.figures(rows.schema, counts)
                 own = {"member_error": round.error, "member_weight": round.alpha}
                 records.append({"accuracy": figures["accuracy"]} | own | figures)
+                bar.show(history.progress_note(rows.schema, figures))
                 bar.update()
 
-            space.append((yield from self._rule(rows)))
+            space.append((yield from self._rules(rows, updates)))
             run = _Run(self, rows, totals, space, checkpoint, record)
             self.stop_reason_ = yield from run.extend(earlier)
         rounds: list[Round] = space[1:]
@@ -130,10 +172,47 @@ class BoostingClassifier(Ensemble, Classifier):
         self.estimators_ = [round.member for round in rounds]
         self.estimator_errors_ = np.array([round.error for round in rounds])
         self.estimator_weights_ = np.array([round.alpha for round in rounds])
+        self._keep_updates(updates)
         self._adopt(rows.schema)
+        votes_seen = HeldOutVotes(watched.target, watched.weights, rows.schema.n_classes, seen)
+        if not self.calibration or self.member_output or any(u.weight_update for u in updates):
+            self._calibrate(None)
+        elif totals.n_rows >= FEWEST_ROWS_TO_HOLD_OUT and self._may_overfit(totals.n_rows):
+            self._calibrate((yield from together([self._held_out_votes(rows)]))[0] or votes_seen)
+        else:
+            self._calibrate(votes_seen)
 
-    def _rule(self, rows: Rows) -> Job[Rule]:
-        given: Any = self.update_coefficient
+    def _may_overfit(self, n_rows: int) -> bool:
+        errors = 1 - self.history_["accuracy"].to_numpy()
+        return n_rows < LARGE_TABLE_ROWS or errors[-1] <= errors[0] / 10
+
+    def _held_out_votes(self, rows: Rows) -> Job[HeldOutVotes | None]:
+        """Boost a second time without some of the rows, and collect the votes on those."""
+        training, testing = rows.hold_out(HELD_OUT_SHARE, self.seed_)
+        totals, n_held_out = (yield from training.totals()), (yield from testing.totals()).n_rows
+        if not n_held_out:
+            return None
+        watched = yield from history.watch(testing, n_held_out)
+        sample, answers = Block.of(watched.values), []
+
+        def record(round: Round) -> None:
+            answers.append(HeldOutAnswers(None, round.member._labels(sample), round.alpha))
+
+        twin = self._unfitted().set_params(estimator=self._member())
+        twin.seed_, twin.n_estimators = self.seed_, len(self.estimators_)
+        with workspace() as space:
+            space.append((yield from self._rules(training, self._updates())))
+            yield from _Run(twin, training, totals, space, Checkpoint(None, 0), record).extend([])
+        return HeldOutVotes(watched.target, watched.weights, rows.schema.n_classes, answers)
+
+    def _rules(self, rows: Rows, updates: list[Update]) -> Job[Rules]:
+        rules = []
+        for first, given, function in updates:
+            coefficients = yield from self._coefficients(given)
+            rules.append(Rule(first, rows.weighting, coefficients, function))
+        return Rules(tuple(rules))
+
+    def _coefficients(self, given: Any) -> Job[Any]:
         if isinstance(given, Mapping):
             given = tuple(per_class("update_coefficient", given, self.classes_, 0.0).tolist())
         elif isinstance(given, str):
@@ -144,21 +223,23 @@ class BoostingClassifier(Ensemble, Classifier):
                     f"but {n_bad:,} of its rows do not."
                 )
             given = _side(given)
-        return Rule(rows.weighting, given, self.weight_update)
+        return given
 
     def _rounds(self) -> list[Round]:
         figures = (self.estimator_errors_.tolist(), self.estimator_weights_.tolist())
         each = zip(self.estimators_, *figures, strict=True)
         return [Round(number, *fields) for number, fields in enumerate(each, start=1)]
 
-    def _vote(self, votes: Votes, round: Round, block: Block) -> None:
+    def _vote(self, votes: Votes, round: Round, block: Block) -> Codes:
+        """Add a member's output to `votes`, and return its labels."""
         if self.member_output is None:
-            votes.add(round.member._labels(block), weight=round.alpha)
-            return
-        output = np.asarray(self.member_output(Step(round, block)), dtype=np.float64)
+            votes.add(labels := round.member._labels(block), weight=round.alpha)
+            return labels
+        output = np.asarray(self.member_output(step := Step(round, block)), dtype=np.float64)
         if output.shape != votes.totals.shape or not np.isfinite(output).all():
             raise ValueError("member_output must return a finite value for each row and class.")
         votes.totals += output
+        return step.predictions
 
     def _predict(self, block: Block) -> Prediction:
         votes = Votes(len(block), self.schema_.n_classes)
@@ -166,7 +247,7 @@ class BoostingClassifier(Ensemble, Classifier):
         for round in self._rounds():
             self._vote(votes, round, block)
         if self.member_output is None:
-            return votes.outcome()
+            return self._calibrated(votes.outcome())
         return Prediction.from_scores(votes.totals, "votes")
 
     def _result_columns(self, block: Block) -> dict[str, Any]:
@@ -178,6 +259,7 @@ class BoostingClassifier(Ensemble, Classifier):
         smaller = super()._prefix(n_estimators)
         smaller.estimator_weights_ = self.estimator_weights_[:n_estimators]
         smaller.estimator_errors_ = self.estimator_errors_[:n_estimators]
+        smaller._keep_updates([*(Update(*each) for each in self.earlier_updates_), self.update_])
         if len(smaller.estimators_) == n_estimators and smaller.estimator_errors_[-1] > 0:
             smaller.stop_reason_ = COMPLETE
         return smaller
@@ -202,7 +284,7 @@ class _Run:
     ) -> None:
         self.model, self.rows, self.totals, self.space = model, rows, totals, space
         self.checkpoint, self.record = checkpoint, record
-        self.rule: Rule = space[0]
+        self.rules: Rules = space[0]
         self.weighting = Boosted(space, 0, 0.0)
 
     def extend(self, earlier: list[Round]) -> Job[str]:
@@ -211,9 +293,10 @@ class _Run:
         known = list(earlier)
         while len(known) < len(names) and names[len(known)] in self.checkpoint:
             known.append(Round(len(known) + 1, *self.checkpoint.load(names[len(known)])))
+        # Only a user's function sees the scale of the weights on the way.
+        scale_is_seen = any(rule.update is not None for rule in self.rules.each)
         for round in known:
-            # Only a user's function sees the scale of the weights on the way.
-            yield from self._add(round, rescale=round is known[-1] or self.rule.update is not None)
+            yield from self._add(round, rescale=round is known[-1] or scale_is_seen)
         seems_perfect = known and not known[-1].error
         if seems_perfect and not (yield from _error(known[-1].member, self.weighting)):
             return PERFECT
@@ -226,7 +309,7 @@ class _Run:
                 return CHANCE
             round = Round(index + 1, member, error, self._alpha(error))
             self.checkpoint.save(names[index], (member, error, round.alpha))
-            yield from self._add(round, rescale=not self.rule.keeps_total)
+            yield from self._add(round, rescale=not self.rules.of(round.number).keeps_total)
             if not error:
                 return PERFECT
         return COMPLETE

@@ -18,6 +18,16 @@ from dclassify.data.types import Codes, Floats, Mask
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Workspace, stop_if_cancelled
 from dclassify.jit import kernel
+from dclassify.records import stored_as
+
+
+@stored_as("boosting.Update")
+class Update(NamedTuple):
+    """The parameters that changed the row weights, from round `first` on."""
+
+    first: int
+    update_coefficient: Any
+    weight_update: Callable[["Step"], Any] | None
 
 
 class Round(NamedTuple):
@@ -50,8 +60,9 @@ class Step:
 
 @dataclass(frozen=True)
 class Rule:
-    """How a round changes the weights. It is the workspace's first item, and the rounds follow."""
+    """How the rounds from `first` on change the weights."""
 
+    first: int
     start: Weighting
     coefficients: float | tuple[float, ...] | str  # for all rows, by class, or a side's name
     update: Callable[[Step], Any] | None
@@ -101,6 +112,20 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Rules:
+    """The workspace's first item, which the rounds follow. Continued training may add a rule."""
+
+    each: tuple[Rule, ...]
+
+    @property
+    def start(self) -> Weighting:
+        return self.each[0].start
+
+    def of(self, number: int) -> Rule:
+        return next(rule for rule in reversed(self.each) if rule.first <= number)
+
+
+@dataclass(frozen=True)
 class Boosted:
     """The weighting after `n_rounds`, times `exp(shift)`."""
 
@@ -120,16 +145,16 @@ class Boosted:
         return weights
 
     def logs(self, block: Block) -> Floats:
-        rule: Rule = self.space[0]
+        rules: Rules = self.space[0]
         done, logs = block.recall("logs", self.space) or (math.inf, np.empty(0))
         if done == self.n_rounds:
             return logs
         if done > self.n_rounds:
-            done, logs = 0, np.where(rule.start.weights(block) > 0, 0.0, -np.inf)
+            done, logs = 0, np.where(rules.start.weights(block) > 0, 0.0, -np.inf)
         for round in self.space[done + 1 : self.n_rounds + 1]:
             stop_if_cancelled()
             missed = _recall(block, "missed", self.space, round.number)
-            logs = rule.advance(logs, round, block, missed)
+            logs = rules.of(round.number).advance(logs, round, block, missed)
         block.keep("logs", (self.n_rounds, logs), self.space)
         return logs
 
