@@ -4,6 +4,7 @@ It adds the new public names to `interface.txt`, and stores a file of each kind 
 format version lacks. It never changes or removes what is recorded already.
 """
 
+import importlib
 import inspect
 from pathlib import Path
 
@@ -12,13 +13,28 @@ import pandas as pd
 
 import dclassify as dc
 from dclassify.cli import main
+from dclassify.records import RECORDS
 from dclassify.store.archive import FORMAT_VERSION
+from tests.compatibility.unfinished import UNDONE, fit_weighted, unfinished
 from tests.shared.estimators import ESTIMATORS, answers, fit, task
 
 HERE = Path(__file__).parent
 INTERFACE = HERE / "interface.txt"
 TABLE = HERE / "table.parquet"
 MADE_BY_US = {"dc.ClusterError", "dc.SolverError", "dc.Evaluation"}
+
+# What the manual teaches beside the names of `dclassify` itself, by module.
+TAUGHT = {
+    "base": "Classifier Learner Prediction Predictor Regressor check_choice check_integer "
+    "check_number",
+    "data.encoding": "find_encoder",
+    "data.randomness": "derive_seed row_uniforms",
+    "engine": "accumulate capacity gather in_few_rounds once parallel_map progress spawn "
+    "stop_if_cancelled summarise together warn workspace",
+    "report": "cross_validation_report plot_folds plot_history plot_importances plot_sweep "
+    "sweep_report",
+    "store": "storable",
+}
 
 
 def interface():
@@ -29,6 +45,11 @@ def interface():
         if inspect.isclass(value):
             for member in _own_members(value):
                 lines += _calls(f"dc.{name}.{member}", inspect.getattr_static(value, member))
+    for module, names in TAUGHT.items():
+        home = importlib.import_module(f"dclassify.{module}")
+        for name in names.split():
+            lines += _calls(f"dclassify.{module}.{name}", getattr(home, name))
+    lines += [f"record {name}" for name in RECORDS if not name.startswith("user.")]
     context = click.Context(main)
     commands = {
         f"dclassify {name}": main.get_command(context, name) for name in main.list_commands(context)
@@ -84,6 +105,11 @@ def record():
         for name, job in checkpointed(folder / "checkpoints").items():
             job.fit(classes, "target")
             answers(job, classes).to_parquet(folder / "checkpoints" / f"{name}.parquet")
+    if not (folder / "unfinished").exists():
+        for job in unfinished(folder / "unfinished").values():
+            answers(fit_weighted(job, classes), classes).to_parquet(f"{job.checkpoint}.parquet")
+            for piece in [each for glob in UNDONE for each in job.checkpoint.glob(glob)]:
+                piece.unlink()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Programs and files from earlier releases keep working."""
 
+import re
 import shutil
 
 import pandas as pd
@@ -10,6 +11,7 @@ import dclassify as dc
 from dclassify.cli import main
 from dclassify.store.archive import FORMAT_VERSION
 from tests.compatibility.record import HERE, INTERFACE, TABLE, checkpointed, interface
+from tests.compatibility.unfinished import fit_weighted, unfinished
 from tests.shared.estimators import ESTIMATORS, answers, task
 
 HINT = "run `python -m tests.compatibility.record`"
@@ -34,6 +36,13 @@ def test_the_interface_only_grows():
     recorded, present = set(INTERFACE.read_text().splitlines()), interface()
     assert not recorded - present, "these are released, and must keep working"
     assert not present - recorded, HINT
+
+
+def test_each_import_in_the_manual_is_recorded():
+    manual = "".join(page.read_text() for page in (HERE.parents[1] / "docs").rglob("*.md"))
+    imports = re.findall(r"^from (dclassify\S*) import (.+)", manual, re.MULTILINE)
+    taught = {f"{module}.{name}" for module, names in imports for name in names.split(", ")}
+    assert taught <= set(INTERFACE.read_text().splitlines())
 
 
 def test_every_estimator_has_a_stored_model():
@@ -64,6 +73,17 @@ def test_stored_checkpoints_resume(path, tmp_path):
         job.fit(task("BaggingClassifier", pd.read_parquet(TABLE)), "target")
         assert_answers(job, "BaggingClassifier", path / f"{name}.parquet")
     assert {file: file.stat().st_mtime_ns for file in folder.rglob("*.dcm")} == before
+
+
+@stored("unfinished/*.parquet")
+def test_an_unfinished_job_ends_as_its_release_would_have_ended_it(path, tmp_path):
+    folder = shutil.copytree(path.with_suffix(""), tmp_path / path.stem)
+    before = {file: file.stat().st_mtime_ns for file in folder.iterdir()}
+    job = unfinished(tmp_path)[path.stem]
+    fit_weighted(job, task("BaggingClassifier", pd.read_parquet(TABLE)))
+    assert_answers(job, "BaggingClassifier", path)
+    assert {file: file.stat().st_mtime_ns for file in before} == before
+    assert len(list(folder.iterdir())) <= 2 * len(before)  # no piece came back under a new name
 
 
 @stored("sweep.toml")

@@ -49,7 +49,7 @@ def test_several_targets(messy):
 def test_heavier_rows_are_drawn_more_often(table):
     weights = np.where(np.arange(400) < 100, 5.0, 1.0)
     model = bag(40, max_samples=0.5).fit(table, "target", weights)
-    drawn = counts(model, weights)
+    drawn = counts(model, weights / weights.mean())
     assert drawn[:, :100].mean() == pytest.approx(0.5 * 400 * 5 / 800, rel=0.05)
     assert drawn[:, 100:].mean() == pytest.approx(0.5 * 400 / 800, rel=0.05)
     assert [member.tree_.weight[0] for member in model.estimators_] == pytest.approx(drawn.sum(1))
