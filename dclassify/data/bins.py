@@ -7,6 +7,7 @@ while they are few, and a bounded sample of rows for the quantiles of the other 
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,12 @@ from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.engine import Job, once, parallel_map, summarise
 from dclassify.records import stored_as
 
-__all__ = ["MAX_BINS", "MISSING", "Bins", "between", "find_bins", "latest_bins"]
+__all__ = ["MAX_BINS", "MISSING", "Bins", "find_bins", "latest_bins"]
 
 SAMPLE_ROWS = 2**16
 SAMPLE_CELLS = 2**23
+CELLS_PER_TASK = 2**17  # of the sample, which one thread sorts and cuts at a time
 _SAMPLE_SEED = 0x5EED
-_DIGITS = 12  # of a cut, so that it prints as 0.15 and not as 0.15000000000000002
 
 
 @stored_as("data.Bins")
@@ -56,17 +57,18 @@ class Bins:
         return Bins, (self.max_bins, self.cuts, self.n_bins, self.has_missing)  # nothing cached
 
     @cached_property
-    def _guide(self) -> binning.Guide:
+    def _zones(self) -> binning.Zones:
         n = len(self.cuts)
         first_bin = np.empty((n, binning.ZONES), np.uint8)
-        guide = binning.Guide(np.empty(n), first_bin, np.empty(n, np.int64))
-        binning.fill_guide(*self.writable, guide)
-        return guide
+        zones = binning.Zones(np.empty(n), first_bin, np.empty(n, np.int64))
+        binning.find_zones(*self.writable, zones)
+        return zones
 
     def _apply(self, block: Block) -> Bytes:
         codes = np.empty((len(block), len(self.cuts)), np.uint8)
         for rows, strip in block.strips():
-            binning.assign(strip, self.writable[0], self._guide, codes[rows])
+            found = np.empty(strip.shape[1], np.uint32)
+            binning.assign(strip, self.writable[0], self._zones, found, codes[rows])
         block.keep("latest bins", self)
         return codes
 
@@ -80,81 +82,64 @@ def find_bins(rows: Rows, max_bins: int = MAX_BINS) -> Job[Bins]:
     return once(("bins", max_bins), partial(_find_bins, rows, max_bins))
 
 
-def between(below: Floats, above: Floats) -> Floats:
-    """Cuts with below <= cut < above: midway and rounded, as far as there are doubles between."""
-    cuts, middle = below, below / 2 + above / 2
-    rounded = np.array([float(f"{cut:.{_DIGITS}g}") for cut in middle.tolist()])
-    for better in (middle, rounded):
-        cuts = np.where((better > below) & (better < above), better, cuts)
-    return cuts
+class _Sketch(NamedTuple):
+    """What the blocks tell of their columns."""
 
-
-@dataclass
-class _Sketch:
-    distinct: list[Floats | None]  # per column; None once there are more than MAX_BINS
+    # Columns by their first 256 distinct values, sorted and padded with NaN. It has no values if
+    # the sample is the whole table.
+    distinct: Floats
     has_missing: Mask
     samples: list[tuple[Floats, Floats]]  # values, columns by rows, and weights
 
 
 def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
-    n_columns = rows.schema.n_columns
+    n_columns, n_levels = rows.schema.n_columns, rows.schema.n_levels
     share = min(SAMPLE_ROWS, max(2048, SAMPLE_CELLS // n_columns)) / rows.n_rows
     sketch = yield from summarise(partial(_sketch, share), _merge)
     weights = np.concatenate([weight for _, weight in sketch.samples])
+    positions = np.arange(1.0, max_bins)
+    cuts, n_bins = np.full((n_columns, MAX_BINS + 1), np.inf), np.empty(n_columns, np.int64)
 
-    def column_cuts(position: int) -> Floats:
-        if n_levels := len(rows.schema.columns[position].levels):
-            return np.arange(0.5, min(n_levels, max_bins) - 1, dtype=np.float64)
-        distinct = sketch.distinct[position]
-        if distinct is not None and len(distinct) <= max_bins:
-            return between(distinct[:-1], distinct[1:])
-        values = np.concatenate([sample[position] for sample, _ in sketch.samples])
-        return _quantile_cuts(values, weights, max_bins)
+    def cut(columns: slice) -> None:
+        sample = np.hstack([values[columns] for values, _ in sketch.samples])
+        distinct = sketch.distinct[columns].copy()
+        ordered = _sorted_with_weights(sample, weights)
+        mass = np.empty(len(weights))
+        binning.find_cuts(distinct, *ordered, positions, mass, cuts[columns], n_bins[columns])
 
-    found = parallel_map(column_cuts, range(n_columns))
-    cuts = np.full((n_columns, MAX_BINS + 1), np.inf)
-    for padded, column in zip(cuts, found, strict=True):
-        padded[: len(column)] = column
-    n_bins = np.array([len(column) + 1 for column in found], dtype=np.int64)
+    step = max(1, CELLS_PER_TASK // max(len(weights), 1))
+    parallel_map(cut, [slice(first, first + step) for first in range(0, n_columns, step)])
+    for column in np.flatnonzero(n_levels):
+        n_bins[column] = n = min(n_levels[column], max_bins)
+        cuts[column, : n - 1], cuts[column, n - 1 :] = np.arange(n - 1) + 0.5, np.inf
     return Bins(max_bins, cuts, n_bins, sketch.has_missing)
 
 
+def _sorted_with_weights(sample: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    if (weights == weights[:1]).all():
+        return np.sort(sample), np.ones(sample.shape)
+    order = np.argsort(sample, kind="stable")
+    return np.take_along_axis(sample, order, axis=1), weights[order]
+
+
 def _sketch(share: float, block: Block) -> _Sketch:
+    if share >= 1:
+        values = np.hstack([strip for _, strip in block.strips()])
+        return _Sketch(values[:, :0].copy(), np.isnan(values).any(axis=1), [(values, block.weight)])
     sets = np.full((block.n_columns, binning.SLOTS), np.nan)
     sizes, has_missing = np.zeros(len(sets), np.int64), np.zeros(len(sets), np.bool_)
     drawn, sample = row_uniforms(_SAMPLE_SEED, block.start, len(block)) < share, []
     for rows, strip in block.strips():
         binning.add_distinct(strip, sets, sizes, has_missing)
-        sample.append(strip if share >= 1 else strip.compress(drawn[rows], axis=1))
-    distinct = [
-        np.sort(slots[~np.isnan(slots)]) if size <= MAX_BINS else None
-        for slots, size in zip(sets, sizes, strict=True)
-    ]
-    return _Sketch(distinct, has_missing, [(np.hstack(sample), block.weight[drawn])])
+        sample.append(strip.compress(drawn[rows], axis=1))
+    return _Sketch(_least(sets), has_missing, [(np.hstack(sample), block.weight[drawn])])
 
 
 def _merge(left: _Sketch, right: _Sketch) -> _Sketch:
-    distinct: list[Floats | None] = []
-    for ours, theirs in zip(left.distinct, right.distinct, strict=True):
-        union = None if ours is None or theirs is None else np.union1d(ours, theirs)
-        distinct.append(union if union is not None and len(union) <= MAX_BINS else None)
-    return _Sketch(distinct, left.has_missing | right.has_missing, left.samples + right.samples)
+    both = np.sort(np.hstack([left.distinct, right.distinct]))
+    both[:, 1:][both[:, 1:] == both[:, :-1]] = np.nan
+    return _Sketch(_least(both), left.has_missing | right.has_missing, left.samples + right.samples)
 
 
-def _quantile_cuts(values: Floats, weights: Floats, max_bins: int) -> Floats:
-    known = ~np.isnan(values)
-    if weights.min() == weights.max():
-        distinct, counts = np.unique(values[known], return_counts=True)
-        mass = counts.astype(np.float64)
-    else:
-        distinct, places = np.unique(values[known], return_inverse=True)
-        mass = np.bincount(places, weights[known]).astype(np.float64)
-    if len(distinct) <= max_bins:
-        return between(distinct[:-1], distinct[1:])
-    # A very common value fills one bin and no more, which leaves the others to the rest.
-    for _ in range(8):
-        mass = np.minimum(mass, mass.sum() / max_bins)
-    reached = np.cumsum(mass)
-    ends = np.searchsorted(reached, reached[-1] * np.arange(1, max_bins) / max_bins)
-    ends = np.unique(ends[ends < len(distinct) - 1])
-    return between(distinct[ends], distinct[ends + 1])
+def _least(values: Floats) -> Floats:
+    return np.sort(values)[:, : MAX_BINS + 1].copy()

@@ -58,6 +58,16 @@ def count_bits(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@intrinsic
 def copy_into(_: Any, to: Any, source: Any) -> Any:
     """`to[: len(source)] = source` for contiguous arrays of one type that do not overlap."""
 

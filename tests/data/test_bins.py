@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dclassify.data.bins import MISSING, Bins, between, find_bins
+from dclassify.data.bins import MISSING, Bins, find_bins
 from dclassify.data.block import Block
 from dclassify.data.table import Table
 
@@ -67,6 +67,12 @@ def test_bins_ignore_the_form_of_the_table_and_its_blocks():
 
 
 def test_cuts_are_short_numbers_where_there_is_room():
-    below = np.array([0.1, 1.0, 1e15])
-    above = np.array([0.2, np.nextafter(1.0, 2), 1e15 + 2])
-    assert between(below, above).tolist() == [0.15, 1.0, 1e15 + 1]
+    values = np.array([[0.1, 1.0, 1e15, -1.0], [0.2, np.nextafter(1.0, 2), 1e15 + 2, 1.0]])
+    assert bins_of(values).cuts[:, 0].tolist() == [0.15, 1.0, 1e15 + 1, 0.0]
+
+
+def test_cuts_are_midpoints_as_python_prints_them_to_twelve_digits():
+    random = np.random.default_rng(0)
+    values = np.sort(random.uniform(1, 9, (200, 300)) * 10.0 ** random.integers(-9, 20, 300), 0)
+    expected = [float(f"{cut:.12g}") for cut in (values[1:] / 2 + values[:-1] / 2).T.ravel()]
+    assert bins_of(values).cuts[:, :199].ravel().tolist() == expected
