@@ -1,11 +1,72 @@
 """Every use of an interface that Numba does not document. tests/jit/ fails if one changes."""
 
+import gc
 import pickle
 from typing import Any
 
-from numba.core import caching, cgutils, compiler, config, serialize
+from numba.core import (
+    caching,
+    cgutils,
+    codegen,
+    compiler,
+    config,
+    event,
+    serialize,
+    typed_passes,
+    untyped_passes,
+)
 
-STEP = {"no_cpython_wrapper": True}  # the options of a function that Python never calls
+
+class _StepLibrary(codegen.JITCodeLibrary):
+    """The code of a function that only other compiled functions call.
+
+    Numba would optimise it and make machine code of it, and then do both again in each caller, at
+    every level of nesting. Here that is left to the kernel at the top.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link
+        for shared, own in zip(
+            self._shared_module.functions, self._final_module.functions, strict=True
+        ):
+            if not own.is_declaration:
+                shared.linkage, own.linkage = "linkonce_odr", "available_externally"
+
+
+class _StepCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _StepLibrary(target.codegen(), "step"), *others)
+
+    def define_pipelines(self) -> list[Any]:
+        """Without the passes for array expressions and `with`, which a step cannot use."""
+        (pipeline,) = super().define_pipelines()
+        unused = (typed_passes.NopythonRewrites, untyped_passes.WithLifting)
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in unused]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _PauseCollector(event.Listener):
+    """Compiling makes many objects, and each sweep of Python's collector visits all of pandas."""
+
+    def __init__(self) -> None:
+        self.paused_for: Any = None
+
+    def on_start(self, compilation: Any) -> None:
+        dispatcher = compilation.data["dispatcher"]
+        if gc.isenabled() and str(dispatcher.py_func.__module__).startswith("dclassify."):
+            self.paused_for = dispatcher
+            gc.disable()
+
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _PauseCollector())
+
+STEP = {"no_cpython_wrapper": True, "pipeline_class": _StepCompiler}
 
 
 def options(allocates: bool) -> dict[str, Any]:
