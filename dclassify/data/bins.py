@@ -2,10 +2,11 @@
 
 The cuts ignore the labels and the members' weightings, so every tree of an ensemble, fold or sweep
 shares one binned copy of each block. One pass finds them. It sends each column's distinct values
-while they are few, and a bounded sample of rows for the quantiles of the other columns.
+while they are few, and a bounded sample of rows for the quantiles of the other columns. Those
+quantiles lie closer together in the tails, where bins of equal weight would hide a rare event.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ __all__ = ["MAX_BINS", "MISSING", "Bins", "find_bins", "latest_bins"]
 SAMPLE_ROWS = 2**16
 SAMPLE_CELLS = 2**23
 CELLS_PER_TASK = 2**17  # of the sample, which one thread sorts and cuts at a time
+TAIL_BINS = 1 / 40  # the share of the bins that goes to each e-fold of a tail's rank
+TAIL_OFFSET = 10  # rows added to that rank, so that the outermost bins hold one or two
 _SAMPLE_SEED = 0x5EED
 
 
@@ -36,14 +39,15 @@ class Bins:
     A category's bin is its level code, except that the last bin pools the rarest levels.
     """
 
-    max_bins: int  # names a table's bins; 0 for those that are made only to predict
+    max_bins: int  # with `fine_tails`, this names a table's bins
     cuts: Floats  # columns x 256, padded with infinity
     n_bins: Integers
     has_missing: Mask  # anywhere in the table
+    fine_tails: bool = False
 
     def of(self, block: Block) -> Bytes:
         """The block's bins, rows by columns, made once."""
-        codes = block.cached(("bins", self.max_bins), partial(self._apply, block))
+        codes = block.cached(("bins", self.max_bins, self.fine_tails), partial(self._apply, block))
         return codes if codes.flags.carray else codes.copy()
 
     @cached_property
@@ -54,7 +58,7 @@ class Bins:
         )
 
     def __reduce__(self) -> tuple[type["Bins"], tuple[object, ...]]:
-        return Bins, (self.max_bins, self.cuts, self.n_bins, self.has_missing)  # nothing cached
+        return Bins, tuple(getattr(self, field.name) for field in fields(self))  # nothing cached
 
     @cached_property
     def _zones(self) -> binning.Zones:
@@ -78,8 +82,9 @@ def latest_bins(block: Block) -> Bins | None:
     return block.recall("latest bins")
 
 
-def find_bins(rows: Rows, max_bins: int = MAX_BINS) -> Job[Bins]:
-    return once(("bins", max_bins), partial(_find_bins, rows, max_bins))
+def find_bins(rows: Rows, max_bins: int = MAX_BINS, fine_tails: bool = True) -> Job[Bins]:
+    """Without `fine_tails`, the bins of a column with many values have equal weights."""
+    return once(("bins", max_bins, fine_tails), partial(_find_bins, rows, max_bins, fine_tails))
 
 
 class _Sketch(NamedTuple):
@@ -92,12 +97,12 @@ class _Sketch(NamedTuple):
     samples: list[tuple[Floats, Floats]]  # values, columns by rows, and weights
 
 
-def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
+def _find_bins(rows: Rows, max_bins: int, fine_tails: bool) -> Job[Bins]:
     n_columns, n_levels = rows.schema.n_columns, rows.schema.n_levels
     share = min(SAMPLE_ROWS, max(2048, SAMPLE_CELLS // n_columns)) / rows.n_rows
     sketch = yield from summarise(partial(_sketch, share), _merge)
     weights = np.concatenate([weight for _, weight in sketch.samples])
-    positions = np.arange(1.0, max_bins)
+    positions = _with_fine_tails(max_bins, len(weights)) if fine_tails else np.arange(1.0, max_bins)
     cuts, n_bins = np.full((n_columns, MAX_BINS + 1), np.inf), np.empty(n_columns, np.int64)
 
     def cut(columns: slice) -> None:
@@ -112,7 +117,20 @@ def _find_bins(rows: Rows, max_bins: int) -> Job[Bins]:
     for column in np.flatnonzero(n_levels):
         n_bins[column] = n = min(n_levels[column], max_bins)
         cuts[column, : n - 1], cuts[column, n - 1 :] = np.arange(n - 1) + 0.5, np.inf
-    return Bins(max_bins, cuts, n_bins, sketch.has_missing)
+    return Bins(max_bins, cuts, n_bins, sketch.has_missing, fine_tails)
+
+
+def _with_fine_tails(max_bins: int, n_rows: int) -> Floats:
+    """Where to cut, counted in bins of equal weight.
+
+    The cuts are evenly spaced on a blend of the rank and its logit. With 255 bins, a bin in a tail
+    then holds at most a sixth as many rows as lie beyond it.
+    """
+    reach = np.log1p(max(n_rows, 1) / TAIL_OFFSET)
+    logits = np.linspace(-reach, reach, 4097)
+    ranks = np.tanh(logits / 2) / np.tanh(reach / 2) / 2 + 0.5
+    blend = TAIL_BINS * (logits + reach) + (1 - 2 * reach * TAIL_BINS) * ranks
+    return np.interp(np.arange(1, max_bins) / max_bins, blend, ranks) * max_bins
 
 
 def _sorted_with_weights(sample: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ MOST_BARS = 40  # of a numeric column
 
 def profile(rows: Rows, within: Within | None, position: int, max_bins: int) -> Job[dict[str, Any]]:
     """A bar for each level or interval that has rows, with its class shares or means."""
-    bins = yield from find_bins(rows, max_bins)
+    bins = yield from find_bins(rows, max_bins, fine_tails=False)
     sums = yield from summarise(partial(_sums_by_bin, rows, within, bins, position), operator.add)
     column, used = rows.schema.columns[position], np.flatnonzero(sums[:MISSING, 1] > 0)
     bars = []

@@ -114,7 +114,7 @@ class _Extent(NamedTuple):
 def prepare(
     rows: Rows, settings: Settings, target_weights: Floats | None, within: Within | None
 ) -> Job[Grower]:
-    bins = yield from find_bins(rows, settings.max_bins)
+    bins = yield from find_bins(rows, settings.max_bins, fine_tails=False)
     n_classes = rows.schema.n_classes
     extent = yield from summarise(partial(_measure, rows.weighting, within, not n_classes), _merge)
     if not extent.n_rows:

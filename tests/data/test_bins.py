@@ -12,9 +12,9 @@ from dclassify.data.table import Table
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 
 
-def bins_of(values, max_bins=255, weights=None):
+def bins_of(values, max_bins=255, weights=None, fine_tails=True):
     with Table(values, None, weights) as table:
-        return table.run(find_bins(table.rows, max_bins))
+        return table.run(find_bins(table.rows, max_bins, fine_tails))
 
 
 def assert_codes_follow_the_cuts(cuts, values):
@@ -48,13 +48,25 @@ def test_few_values_get_a_bin_each_even_if_the_sample_misses_one(monkeypatch):
 def test_many_values_get_bins_of_equal_weight():
     values = np.random.default_rng(0).exponential(size=(20_000, 1))
     weights = 1 + 3 * (values[:, 0] > 1)
-    codes = bins_of(values, 10, weights).of(Block.of(values))[:, 0]
+    codes = bins_of(values, 10, weights, fine_tails=False).of(Block.of(values))[:, 0]
     np.testing.assert_allclose(np.bincount(codes, weights) / weights.sum(), 0.1, atol=0.001)
+
+
+def test_a_bin_in_either_tail_is_small_beside_the_rows_beyond_it():
+    values = np.random.default_rng(0).lognormal(size=(60_000, 1))
+    sizes = np.bincount(bins_of(values).of(Block.of(values))[:, 0])
+    assert len(sizes) == 255
+    assert sizes.max() < 1.6 * sizes.mean()
+    for inwards in (sizes, sizes[::-1]):
+        assert (inwards <= 3 + (np.cumsum(inwards) - inwards) / 5.5).all()
 
 
 def test_a_very_common_value_leaves_the_other_bins_to_the_rest():
     values = np.append(np.zeros(9000), np.arange(1000.0))[:, None]
-    assert bins_of(values, 50).n_bins[0] >= 48
+    assert bins_of(values, 50, fine_tails=False).n_bins[0] >= 48
+    bins = bins_of(values, 50)
+    assert bins.n_bins[0] >= 35
+    assert bins.cuts[0, 0] == 0.5
 
 
 def test_bins_ignore_the_form_of_the_table_and_its_blocks():

@@ -62,7 +62,7 @@ def _prepare(
     distance: Distance,
     within: Within | None,
 ) -> Job[tuple[Search, Seedling]]:
-    bins = yield from find_bins(rows, settings.max_bins)
+    bins = yield from find_bins(rows, settings.max_bins, fine_tails=False)
     members = InBlocks.root(space, rows, bins, within)
     totals = yield from members.total(_totals)
     n_rows, weight = int(totals[0]), totals[1]
