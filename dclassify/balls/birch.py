@@ -1,13 +1,14 @@
 """The Birch estimator: a table of any size, as a bounded number of balls."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from dclassify.balls.compression import (
     Compression,
-    as_balls,
     join_classes,
     require_a_ball_per_class,
     share_out,
@@ -16,13 +17,15 @@ from dclassify.balls.report import balls_table, check_balls, describe_balls
 from dclassify.balls.tree import DISTANCES
 from dclassify.base import Learner, check_choice, check_integer, check_number
 from dclassify.base.predictor import apply
-from dclassify.base.state import require, require_array
+from dclassify.base.state import require, require_array, require_encoder
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES, Encoder, find_encoder
 from dclassify.data.schema import Task
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
-from dclassify.engine import Job, warn
+from dclassify.engine import Job
+
+_ALIKE_SPREADS = 10
 
 
 class Birch(Learner):
@@ -40,8 +43,10 @@ class Birch(Learner):
         sizes.
     distance : {"euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase"}
         What "nearest" means.
-    scale : {None, "minmax", "standard"}
-        How numeric columns are scaled first. Categories become 0/1 columns.
+    scale : {"auto", "robust", "standard", "minmax", None}
+        How numeric columns are scaled first. Categories become 0/1 columns. "auto" is "robust",
+        but keeps the units of a table without dates if its columns' spreads are within a factor
+        of 10, or if a `threshold` is given.
 
     Attributes
     ----------
@@ -63,7 +68,7 @@ class Birch(Learner):
         threshold: float = 0.0,
         max_balls: int = 10_000,
         distance: str = "euclidean",
-        scale: str | None = None,
+        scale: str | None = "auto",
     ) -> None:
         self.threshold = threshold
         self.max_balls = max_balls
@@ -82,9 +87,10 @@ class Birch(Learner):
         check_number("threshold", self.threshold, at_least=0)
         check_integer("max_balls", self.max_balls, at_least=1)
         check_choice("distance", self.distance, DISTANCES)
-        check_choice("scale", self.scale, SCALES)
+        check_choice("scale", self.scale, ["auto", *SCALES])
 
     def _check_state(self) -> None:
+        require_encoder(self.encoder_, self.schema_)
         check_balls(self.balls_)
         shape = len(self.balls_), self.encoder_.width
         require_array("centres_", self.centres_, np.float64, shape)
@@ -93,26 +99,30 @@ class Birch(Learner):
     def _learn(self, rows: Rows) -> Job[None]:
         class_rows = (yield from rows.totals()).class_rows
         require_a_ball_per_class(self.max_balls, class_rows)
-        dates = [column.name for column in rows.schema.columns if column.kind == "time"]
-        if self.scale is None and 0 < len(dates) < rows.schema.n_columns:
-            warn(
-                f"Unscaled, the dates in {dates[0]!r} count in seconds and outweigh the other "
-                "columns. Use scale='minmax' (--scale minmax)."
-            )
-        self.encoder_ = yield from find_encoder(rows, self.scale)
+        self.encoder_ = yield from self._find_encoder(rows)
         quotas = share_out(self.max_balls, class_rows)
         compression = Compression(rows, self.encoder_, quotas, self.distance, self.threshold)
         summaries = yield from compression.run()
         balls, classes = join_classes([summary.balls for summary in summaries])
-        self.balls_ = balls_table(balls, classes, self.encoder_, rows.schema)
+        if not np.isfinite(balls.features).all():
+            raise ValueError(
+                "The table holds values whose squares overflow. Correct or rescale it."
+            )
+        self.balls_ = balls_table(balls, classes, self.encoder_, rows)
         self.threshold_ = max(float(summary.threshold) for summary in summaries)
         self.centres_ = balls.centre.copy()
 
-    def _nearest(self, block: Block) -> Integers:
-        from scipy.spatial import KDTree
+    def _find_encoder(self, rows: Rows) -> Job[Encoder]:
+        encoder = yield from find_encoder(rows, "robust" if self.scale == "auto" else self.scale)
+        has_dates = any(column.kind == "time" for column in rows.schema.columns)
+        spreads_are_alike = encoder.units.max() <= _ALIKE_SPREADS * encoder.units.min()
+        if self.scale == "auto" and (spreads_are_alike or self.threshold) and not has_dates:
+            return (yield from find_encoder(rows, None))
+        # A wild value gets a ball of its own. Clipped, it would falsify that ball's centre.
+        return replace(encoder, low=np.array(-np.inf), high=np.array(np.inf))
 
-        points = as_balls(self.encoder_, block.values, np.ones(len(block))).centre
-        return KDTree(self.centres_).query(points)[1]
+    def _nearest(self, block: Block) -> Integers:
+        return KDTree(self.centres_).query(self.encoder_.transform(block.values, np.float64))[1]
 
     def _describe(self) -> list[str]:
         return [describe_balls(self.balls_), f"Threshold: {self.threshold_:.4g}"]

@@ -82,17 +82,7 @@ def require_a_ball_per_class(max_balls: int, class_rows: Integers) -> None:
 
 def as_balls(encoder: Encoder, values: Floats, weights: Floats) -> Balls:
     """Rows, encoded. Numbers keep float64, so that a far outlier costs the others no precision."""
-    factors = np.repeat(encoder.factor, np.diff(encoder.starts))
-    is_number = np.repeat(encoder.n_indicators == 0, np.diff(encoder.starts))
-    units = np.divide(1, factors, out=np.ones(encoder.width), where=is_number & (factors > 0))
-    numbers = values - encoder.shift
-    np.copyto(numbers, encoder.fill - encoder.shift, where=np.isnan(numbers))
-    numbers *= encoder.factor
-    if is_number.all():
-        return Balls.of_rows(numbers, weights, units)
-    balls = Balls.of_rows(encoder.transform(values), weights, units)
-    balls.centre[:, is_number] = numbers[:, encoder.n_indicators == 0]
-    return balls
+    return Balls.of_rows(encoder.transform(values, np.float64), weights, encoder.units)
 
 
 def rows_by_class(rows: Rows, encoder: Encoder, block: Block) -> list[Balls]:

@@ -44,7 +44,7 @@ class SupportBallMachine(PairwiseClassifier):
         More are slower and more accurate. "auto" is one per 50 rows, from 20,000 to 100,000.
     distance : {"euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase"}
         As for `Birch`.
-    scale : {"standard", "minmax", None}
+    scale : {"robust", "standard", "minmax", None}
         How numeric columns are scaled. Categories become 0/1 columns.
     radius_scale : float or "auto"
         How much of its radius a ball must clear the margin by: 1 is all of it, 0 uses centres
@@ -85,7 +85,7 @@ class SupportBallMachine(PairwiseClassifier):
         tol: float = 1e-3,
         max_balls: int | str = "auto",
         distance: str = "euclidean",
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         radius_scale: float | str = "auto",
         refinements: int = 8,
         multiclass: str = "dag",
@@ -144,7 +144,7 @@ class SupportBallMachine(PairwiseClassifier):
         solver = PairSolver(kernel, self.C, self.tol, class_rows, radius_scale)
         training, solved, self.machines_ = yield from self._refine(solver, rows)
         self._warn_of_faults(solved)
-        self.balls_ = balls_table(training.balls, training.classes, self.encoder_, rows.schema)
+        self.balls_ = balls_table(training.balls, training.classes, self.encoder_, rows)
         by_pair = [solved.get(pair) for pair in class_pairs(n_classes)]
         self.effective_C_ = np.array([each.effective_C if each else self.C for each in by_pair])
         self.objective_ = np.array([each.objective if each else 0.0 for each in by_pair])
@@ -179,7 +179,7 @@ class SupportBallMachine(PairwiseClassifier):
         if not all(each.converged for each in solved.values()):
             warn(
                 "The solver stopped before it reached tol, so the model is approximate. "
-                "Use scale='standard', a smaller C or radius_scale, or raise tol.",
+                "Use scale='robust', a smaller C or radius_scale, or raise tol.",
                 ConvergenceWarning,
             )
 

@@ -8,32 +8,27 @@ import pandas as pd
 from dclassify.balls.features import Balls
 from dclassify.base.state import require
 from dclassify.data.encoding import Encoder
-from dclassify.data.schema import Schema
+from dclassify.data.table import Rows
 from dclassify.data.types import Integers
 
 
-def balls_table(balls: Balls, classes: Integers, encoder: Encoder, schema: Schema) -> pd.DataFrame:
+def balls_table(balls: Balls, classes: Integers, encoder: Encoder, rows: Rows) -> pd.DataFrame:
     """A row per ball. A category has a column per level, with the level's share of the weight."""
+    schema = rows.schema
     columns: dict[str, Any] = {"class": schema.classes[classes]} if schema.n_classes else {}
     columns["count"] = balls.count.astype(np.int64)
-    columns["weight"] = balls.weight
+    columns["weight"] = balls.weight * (rows.weight_unit or 1.0)
     columns["radius"] = balls.raw_radius
-    sources = np.repeat(np.arange(schema.n_columns), np.diff(encoder.starts)).tolist()
-    centres = (balls.centre * balls.units).T
-    for name, source, centre in zip(encoder.names(schema), sources, centres, strict=True):
+    centres = (balls.centre * encoder.units + encoder.origins).T
+    described = encoder.names(schema), encoder.sources, encoder.is_number, centres
+    for name, source, is_number, centre in zip(*described, strict=True):
         if schema.columns[source].levels == ("",):  # the stand-in of a table where nothing varies
             continue
         while name in columns:
             name += " (input)"
-        columns[name] = _decoded(centre, encoder, source, schema.columns[source].kind)
+        is_date = is_number and schema.columns[source].kind == "time"
+        columns[name] = np.rint(centre * 1e6).astype("datetime64[us]") if is_date else centre
     return pd.DataFrame(columns)
-
-
-def _decoded(centre: np.ndarray, encoder: Encoder, source: int, kind: str) -> Any:
-    if kind == "category":
-        return centre
-    numbers = centre + (encoder.shift if encoder.factor[source] else encoder.fill)[source]
-    return np.rint(numbers * 1e6).astype("datetime64[us]") if kind == "time" else numbers
 
 
 def check_balls(table: Any) -> None:

@@ -33,8 +33,8 @@ DISTANCES = ["euclidean", "manhattan", "inter_cluster", "intra_cluster", "varian
 @click.option("--distance", type=click.Choice(DISTANCES), help="What nearest means.")
 @click.option(
     "--scale",
-    type=click.Choice(["none", "minmax", "standard"]),
-    help="Scale numeric columns first; none by default.",
+    type=click.Choice(["auto", "robust", "standard", "minmax", "none"]),
+    help="Scale numeric columns first. By default, if their spreads differ widely.",
 )
 @reading_options
 @cluster_options
@@ -63,7 +63,11 @@ def command(
         table_suffix(out)
     flags = {"max_balls": max_balls, "threshold": threshold, "distance": distance, "scale": scale}
     birch = dc.Birch().set_params(
-        **{name: value for name, value in flags.items() if value not in (None, "none")}
+        **{
+            name: None if flag == "none" else flag
+            for name, flag in flags.items()
+            if flag is not None
+        }
     )
     with cluster.connect():
         frame = reader.read(data)

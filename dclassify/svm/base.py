@@ -8,8 +8,9 @@ import numpy as np
 
 from dclassify.base import Classifier, Prediction, check_choice, check_integer, check_number
 from dclassify.base.learner import Learner
+from dclassify.base.state import require_encoder
 from dclassify.data.block import Block
-from dclassify.data.encoding import SCALES, Encoder, Moments, encoder_from, find_moments
+from dclassify.data.encoding import SCALES, Encoder, Moments, find_encoding
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats
@@ -42,11 +43,13 @@ class KernelLearner(Learner):
         check_number("tol", self.tol, above=0)
         check_choice("scale", self.scale, SCALES)
 
+    def _check_state(self) -> None:
+        require_encoder(self.encoder_, self.schema_)
+
     def _learn_kernel(self, rows: Rows) -> Job[Kernel]:
         """Set `encoder_`, and give the kernel with its gamma worked out."""
-        moments = yield from find_moments(rows)
         ignores_origin = self.kernel in ("linear", "rbf")
-        self.encoder_ = encoder_from(moments, rows.schema, self.scale, centre=ignores_origin)
+        self.encoder_, moments = yield from find_encoding(rows, self.scale, centre=ignores_origin)
         if self.gamma == "scale":
             gamma = 1 / ((yield from self._spread(rows, moments)) or 1.0)
         else:
@@ -63,13 +66,12 @@ class KernelLearner(Learner):
         spread = float(encoded.variance.sum())
         if self.scale is not None:
             return spread
-        means, numbers = encoded.mean.copy(), self.encoder_.n_indicators == 0
-        means[self.encoder_.starts[:-1][numbers]] = raw.mean[numbers]
+        means = np.where(self.encoder_.is_number, raw.mean[self.encoder_.sources], encoded.mean)
         return spread + float(np.square(means - means.mean()).sum())
 
 
 def _moments(rows: Rows, encoder: Encoder, block: Block) -> Moments:
-    return Moments.of(encoder.transform(block.values).astype(np.float64), rows.weights(block))
+    return Moments.of(encoder.transform(block.values, np.float64), rows.weights(block))
 
 
 class PairwiseClassifier(KernelLearner, Classifier):

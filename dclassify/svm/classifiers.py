@@ -101,7 +101,7 @@ class SVC(_ExactClassifier):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"standard", "minmax", None}
+    scale : {"robust", "standard", "minmax", None}
         How numeric columns are scaled. Categories become 0/1 columns.
     multiclass : {"dag", "vote"}
         Drop the loser of the first and last remaining class until one is left, or count wins.
@@ -134,7 +134,7 @@ class SVC(_ExactClassifier):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int | None = None,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         multiclass: str = "dag",
         decision_function_shape: str = "ovr",
         probability: bool = False,
@@ -184,7 +184,7 @@ class NuSVC(_ExactClassifier):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"standard", "minmax", None}
+    scale : {"robust", "standard", "minmax", None}
         How numeric columns are scaled. Categories become 0/1 columns.
     multiclass : {"dag", "vote"}
         Drop the loser of the first and last remaining class until one is left, or count wins.
@@ -218,7 +218,7 @@ class NuSVC(_ExactClassifier):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int | None = None,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         multiclass: str = "dag",
         decision_function_shape: str = "ovr",
         probability: bool = False,

@@ -46,7 +46,7 @@ class Solver:
         if not solution.converged:
             warn(
                 "The SVM solver stopped before it reached tol, so the model is approximate. "
-                "Use scale='standard' or a smaller C, or raise max_iter or tol.",
+                "Use scale='robust' or a smaller C, or raise max_iter or tol.",
                 ConvergenceWarning,
             )
         objective = solution.objective / divisor**2

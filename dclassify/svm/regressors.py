@@ -92,7 +92,7 @@ class SVR(_ExactRegressor):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"standard", "minmax", None}
+    scale : {"robust", "standard", "minmax", None}
         How numeric columns are scaled. Categories become 0/1 columns.
 
     Attributes
@@ -115,7 +115,7 @@ class SVR(_ExactRegressor):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int | None = None,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -158,7 +158,7 @@ class NuSVR(_ExactRegressor):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"standard", "minmax", None}
+    scale : {"robust", "standard", "minmax", None}
         How numeric columns are scaled. Categories become 0/1 columns.
 
     Attributes
@@ -181,7 +181,7 @@ class NuSVR(_ExactRegressor):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int | None = None,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
     ) -> None:
         self.nu = nu
         self.C = C

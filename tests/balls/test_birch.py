@@ -144,9 +144,28 @@ def test_the_table_speaks_in_the_users_terms():
     assert ball["day"] == pd.Timestamp("2024-01-04")
 
 
-def test_unscaled_dates_get_a_warning(messy):
-    with pytest.warns(UserWarning, match="'day' count in seconds"):
-        dc.Birch().fit(messy)
+@pytest.mark.parametrize("threshold", [0, 0.1])
+def test_a_date_or_a_wild_value_does_not_swamp_the_other_columns(threshold):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.choice([0.0, 1.0], 2000) + random.normal(0, 0.05, 2000)})
+    table["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(2000), "D")
+    table.loc[7, "x"] = 999_999
+    balls = dc.Birch(max_balls=200, threshold=threshold).fit(table).balls_
+    assert balls["count"][balls["x"].between(0.25, 0.75)].sum() < 200
+    assert balls["x"].max() == pytest.approx(999_999)
+
+
+def test_columns_of_very_different_spreads_are_scaled_by_default():
+    X = blobs()[:, :2]
+    default, scaled = (dc.Birch(max_balls=20, scale=s) for s in ("auto", "standard"))
+    assert (default.fit_predict(X * [1, 1000]) == scaled.fit_predict(X * [1, 1000])).all()
+
+
+def test_values_whose_squares_overflow_are_refused():
+    X = blobs()
+    X[0, 0] = 1e200
+    with pytest.raises(ValueError, match="overflow"):
+        dc.Birch(max_balls=1, scale="robust").fit(X)
 
 
 def test_a_table_where_nothing_varies_is_one_ball():

@@ -54,11 +54,12 @@ def test_a_messy_table_is_learned_saved_and_scored_lazily(machine, messy, tmp_pa
 
 
 @pytest.mark.parametrize("machine", [SVC, NuSVC, SVR, NuSVR])
-def test_whole_weights_equal_repeated_rows(machine):
+def test_weights_in_any_unit_equal_repeated_rows_at_the_same_total_cost(machine):
     X, y = blobs(200, 3)
     counts = np.random.default_rng(0).integers(0, 4, len(y))
-    weighted = machine(tol=1e-6).fit(X, y, counts)
-    repeated = machine(tol=1e-6).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    costs = ({}, {}) if machine is NuSVC else ({"C": counts[counts > 0].mean()}, {"C": 1})
+    weighted = machine(tol=1e-6, **costs[0]).fit(X, y, counts / 1000)
+    repeated = machine(tol=1e-6, **costs[1]).fit(X.repeat(counts, axis=0), y.repeat(counts))
     if machine in (SVC, NuSVC):
         np.testing.assert_allclose(weighted.intercept_, repeated.intercept_, atol=1e-4)
         np.testing.assert_allclose(weighted.objective_, repeated.objective_, rtol=1e-4)
@@ -208,3 +209,12 @@ def test_members_use_the_largest_feasible_nu(ensemble):
 def test_a_parameter_that_the_kernel_lacks_is_named():
     with pytest.warns(UserWarning, match="degree has no effect with kernel='rbf'"):
         SVC(degree=2).fit(*blobs(40))
+
+
+@pytest.mark.parametrize("machine", [SVC, NuSVC, dc.SupportBallMachine])
+@pytest.mark.parametrize("wild", [999_999, 1e300])
+def test_one_wild_value_does_not_hide_its_column(machine, wild):
+    X = np.random.default_rng(0).normal(size=(900, 4))
+    y = X[:, 0] > 0
+    X[[5, 800], 0] = wild
+    assert machine().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.92
