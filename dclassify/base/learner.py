@@ -1,6 +1,7 @@
 """What every estimator shares: fitting from any input, on whichever engine is at hand."""
 
 import copy
+import os
 import secrets
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -8,13 +9,14 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from dclassify.base.parameters import check_integer
 from dclassify.data.schema import Schema, Task, listing, suggestion
 from dclassify.data.table import Rows, Table
 from dclassify.engine import Job
+from dclassify.io.files import without_secrets
 
 L = TypeVar("L", bound="Learner")
 
@@ -30,12 +32,23 @@ class Learner(BaseEstimator):
 
     schema_: Schema
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        ignore: Any = (),
+        kinds: Any = None,
+    ) -> Self:
         """Learn from a table.
 
         `X` is a NumPy array, a pandas or Dask DataFrame, a Dask array or a path. `y` and
         `sample_weight` are per-row values, or names of columns of `X`. The work runs on the current
         Dask client if there is one. If fitting fails, the estimator stays as it was.
+
+        `ignore` names columns to leave out. `kinds` declares what columns hold, whatever they look
+        like: {"zip": "category"}, or "number" or "time". An array's columns go by position.
         """
         self._check_parameters()
         if y is None and self._needs_target:
@@ -45,7 +58,8 @@ class Learner(BaseEstimator):
         is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
         if is_column and not self.__sklearn_tags__().target_tags.multi_output:
             y = column_or_1d(y, warn=True)
-        with self._open_table(X, y, sample_weight) as table:
+        options = {"ignore": ignore, "kinds": kinds} if kinds or np.size(ignore) else {}
+        with self._open_table(X, y, sample_weight, **options) as table:
             trained = copy.copy(self) if self._continues() else self._unfitted()
             table.run(trained._train(table.run(_with_digest(table.rows))))
         self.__dict__ = trained.__dict__
@@ -103,11 +117,9 @@ class Learner(BaseEstimator):
         members = (value for value in self.get_params().values() if isinstance(value, Learner))
         return {name: side for member in members for name, side in member._sides().items()}
 
-    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
-        schema = self.schema_ if self._continues() else None
-        return Table(
-            data, target, sample_weight, task=self._task, schema=schema, sides=self._sides()
-        )
+    def _open_table(self, data: Any, target: Any, sample_weight: Any, **options: Any) -> Table:
+        options.setdefault("schema", self.schema_ if self._continues() else None)
+        return Table(data, target, sample_weight, task=self._task, sides=self._sides(), **options)
 
     def _continues(self) -> bool:
         """Whether `fit` adds to the present model instead of replacing it."""
@@ -170,12 +182,33 @@ class Learner(BaseEstimator):
             raise AttributeError("The model was fitted on a table without column names.")
         return np.array(self.schema_.inputs, dtype=object)
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return BaseEstimator.__repr__(_for_display(self), N_CHAR_MAX)
+
+    def _html_repr(self) -> str:
+        return estimator_html_repr(_for_display(self))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
         tags.target_tags.required = self._needs_target
         return tags
+
+
+def _for_display(value: Any) -> Any:
+    """An estimator or parameter without the passwords of any addresses in it."""
+    if isinstance(value, Learner):
+        shown = copy.copy(value)
+        vars(shown).update(_for_display(value.get_params(deep=False)))
+        return shown
+    if type(value) in (list, tuple):
+        return type(value)(map(_for_display, value))
+    if type(value) is dict:
+        return {name: _for_display(item) for name, item in value.items()}
+    is_address = isinstance(value, str | os.PathLike) and "://" in str(value)
+    return without_secrets(str(value)) if is_address else value
 
 
 def _with_digest(rows: Rows) -> Job[Rows]:

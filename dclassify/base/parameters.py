@@ -1,13 +1,15 @@
 """Checks of an estimator's parameters, each with a message that says what is allowed."""
 
+import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from dclassify.data.schema import listing, suggestion
+from dclassify.engine import warn
+from dclassify.io.messages import listing, suggestion
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -51,3 +53,10 @@ def check_number(
 def check_integer(name: str, value: Any, **bounds: Any) -> None:
     """`check_number`, for a whole number."""
     check_number(name, value, whole=True, **bounds)
+
+
+def warn_if_set(learner: Any, names: Iterable[str], when: str) -> None:
+    """Warn of those parameters that are not at their defaults, since they have no effect `when`."""
+    known = inspect.signature(type(learner)).parameters
+    if unused := [n for n in names if repr(getattr(learner, n)) != repr(known[n].default)]:
+        warn(f"{', '.join(unused)}: no effect {when}.")

@@ -11,8 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base.learner import Learner
 from dclassify.data.block import Block
-from dclassify.data.inputs import as_table, is_lazy, outline, slices, take
-from dclassify.data.parts import as_features, encode_features, locate
+from dclassify.data.cells import spell, without_marks
+from dclassify.data.inputs import as_table, column_names, is_lazy, outline, slices, take
+from dclassify.data.labels import NO_LABEL
+from dclassify.data.parts import as_features, as_trained, encode_features, locate, row_names_of
 from dclassify.data.schema import PREDICTION_CELLS as PREDICTION_CELLS
 from dclassify.data.schema import Schema, require_columns
 from dclassify.data.table import Table
@@ -59,10 +61,14 @@ class Predictor(Learner):
         result = over_blocks(self.schema_, self._result_frame, rows)
         if not isinstance(rows, pd.DataFrame):
             return result
-        result = result.set_axis(rows.index)
+        result, named = result.set_axis(rows.index), rows.set_axis(column_names(rows), axis=1)
         targets = list(self.schema_.target_names)
-        if set(targets) <= set(rows.columns) - set(self.schema_.inputs):
-            result = self._compare(rows[targets], result)
+        if set(targets) <= set(named.columns) - set(self.schema_.inputs):
+            actual = as_trained(named[targets], self.schema_)
+            if self.schema_.revision >= 2:
+                marks = NO_LABEL - set(map(spell, self.schema_.classes.tolist()))
+                actual = actual.apply(without_marks, marks=marks)
+            result = self._compare(actual, result)
         for position, name in enumerate(keep):
             result.insert(position, f"{name} (input)" if name in result else name, rows[name].array)
         return result
@@ -141,10 +147,11 @@ def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> 
             return function(Block.of(np.full((1, schema.n_columns), np.nan)))[:0]
     per_thread = max(MIN_PREDICTION_ROWS, -(-len(rows) // settings.threads()))
     size = min(per_thread, schema.prediction_rows)
-    features = as_features(rows)
+    features, row_names = as_features(as_trained(rows, schema)), row_names_of(rows, 0)
 
     def visit(some: slice) -> Any:
-        return function(Block.of(encode_features(take(features, some), schema), start=some.start))
+        panels = encode_features(take(features, some), schema, row_names[some])
+        return function(Block.of(panels, start=some.start))
 
     results = parallel_map(visit, slices(len(rows), size))
     if isinstance(results[0], pd.DataFrame):

@@ -6,14 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dclassify.data.parts import WEIGHT
+from dclassify.data.parts import TARGET, WEIGHT
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import BlockStore, Workspace
 
 T = TypeVar("T")
 
 FEATURES = "features"
-TARGET = "target"
 STRIP_CELLS = 2**16  # so that a strip stays in cache
 MIN_STRIP_ROWS = 2048
 
@@ -65,7 +64,7 @@ class Block:
     @cached_property
     def values(self) -> Floats:
         """Rows by the schema's columns, in C order. Categories are level codes; NaN is missing."""
-        matrices = [_side_by_side(panels) for panels in self._pieces(FEATURES)]
+        matrices = [_side_by_side(panels) for panels in self._panels()]
         matrix = np.concatenate(matrices) if matrices[1:] else matrices[0]
         return np.require(matrix, np.float64, ["C", "A", "W"])
 
@@ -91,7 +90,7 @@ class Block:
     def strips(self) -> Iterator[tuple[slice, Floats]]:
         """Runs of rows and their `values.T`, without converting the whole block at once."""
         first = 0
-        for panels in self._pieces(FEATURES):
+        for panels in self._panels():
             n_columns = sum(panel.shape[1] for panel in panels)
             size = max(MIN_STRIP_ROWS, STRIP_CELLS // n_columns)
             for start in range(0, len(panels[0]), size):
@@ -103,7 +102,7 @@ class Block:
     def values_of(self, rows: Integers) -> Floats:
         """`values[rows]` for a few ascending rows, without converting all the others."""
         matrices, first = [], 0
-        for panels in self._pieces(FEATURES):
+        for panels in self._panels():
             own = rows[(rows >= first) & (rows < first + len(panels[0]))] - first
             matrices.append(np.hstack([panel[own] for panel in panels], dtype=np.float64))
             first += len(panels[0])
@@ -130,6 +129,10 @@ class Block:
 
     def _pieces(self, name: Hashable) -> list[Any]:
         return [self._store.get(piece_key(self.index, part, name)) for part in self._parts]
+
+    def _panels(self) -> Iterator[list[np.ndarray]]:
+        """Each part's features. Sparse ones are made dense here, and not kept so."""
+        return (list(map(np.asarray, panels)) for panels in self._pieces(FEATURES))
 
     def _joined(self, name: Hashable) -> np.ndarray:
         pieces = self._pieces(name)

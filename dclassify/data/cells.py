@@ -3,18 +3,23 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dclassify.data.schema import Column, Kind, listing
+from dclassify.data.levels import spell as spell
+from dclassify.data.levels import spell_as_printed
+from dclassify.data.schema import REVISION, Column, Kind, listing
 from dclassify.data.types import Floats
 from dclassify.engine import warn
+from dclassify.io.values.text import MISSING_VALUES
 
 # With fewer rows than this, a share of them proves nothing.
 FEW_ROWS = 50
+MISSING_MARKS = frozenset(["", *MISSING_VALUES])  # among numbers and dates that are held as text
 
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_, *_DURATIONS)
@@ -43,26 +48,35 @@ def kind_of(values: pd.Series) -> Kind | None:
     return "time" if all(issubclass(each, _TIMES) for each in found) else "category"
 
 
-def encode(values: pd.Series, column: Column) -> np.ndarray:
-    """Numbers with NaN for missing, in the narrowest dtype that is at hand."""
-    if column.kind == "time":
-        return as_seconds(values)
-    if column.kind == "number":
-        return as_numbers(values)
-    codes, levels = as_levels(values)
-    known = column.level_index.get_indexer(levels).astype(np.float32)
-    if (unseen := known < 0).any() and column.levels != ("",):
+def as_codes(values: pd.Series, column: Column, revision: int) -> np.ndarray:
+    """Each value's place in the column's levels, or NaN."""
+    codes, spellings = as_levels(values, revision)
+    places = column.level_index.get_indexer(spellings)
+    for new in np.flatnonzero(places < 0).tolist() if revision >= 2 or column.has_other else ():
+        places[new] = column.level_finder.code(spellings[new])
+        if places[new] < 0 and column.has_other and spellings[new].strip():
+            places[new] = len(column.levels) - 1
+    if (unseen := places < 0).any() and column.levels != ("",):
         present = codes[codes >= 0]
         if len(present) >= FEW_ROWS and unseen[present].mean() > 0.9:
             warn(
                 f"Nearly all values of column {column.name!r} are new to the model, and count as "
                 f"missing. In training it held {listing(column.levels, 3)}."
             )
-    known[unseen] = np.nan
-    return np.append(known, np.float32("nan"))[codes]
+    return np.append(np.where(unseen, np.nan, places), np.nan).astype(np.float32)[codes]
+
+
+def without_marks(values: pd.Series, marks: Collection[str]) -> pd.Series:
+    """The values, with those missing that are text among `marks`."""
+    if values.dtype.kind not in "OU" or types.infer_dtype(values) in ("floating", "date", "period"):
+        return values
+    codes, spellings = as_levels(values)
+    is_marked = np.array([*(spelling.strip() in marks for spelling in spellings), False])[codes]
+    return values.mask(is_marked) if is_marked.any() else values
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:
+    """Numbers with NaN for missing, in the narrowest dtype that is at hand."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         return values.to_numpy()
     if values.dtype.kind == "m":
@@ -71,6 +85,7 @@ def as_numbers(values: pd.Series) -> np.ndarray:
         if values.dtype.kind == "M" and values.notna().any():
             raise TypeError("it holds dates")
         if not types.is_numeric_dtype(values.dtype):
+            values = without_marks(values, MISSING_MARKS)
             values = values.astype(object).where(values.notna(), np.nan)
             if any(issubclass(each, _DURATIONS) for each in set(map(type, values))):
                 values = values.map(_duration_in_seconds)
@@ -94,7 +109,7 @@ def as_seconds(values: pd.Series) -> Floats:
     elif types.is_object_dtype(values.dtype):
         values = values.map(lambda cell: cell.start_time if isinstance(cell, pd.Period) else cell)
     try:
-        times = pd.to_datetime(values, utc=True, format="ISO8601")
+        times = pd.to_datetime(without_marks(values, MISSING_MARKS), utc=True, format="ISO8601")
     except (TypeError, ValueError):
         raise ValueError(
             f"Column {values.name!r} must hold dates or times. Convert it with pandas.to_datetime."
@@ -103,20 +118,20 @@ def as_seconds(values: pd.Series) -> Floats:
     return (ticks - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
-def as_levels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+def calendar_part(seconds: Floats, part: str) -> np.ndarray:
+    """The month (1 to 12), weekday (0 for Monday) or hour of each time, in UTC."""
+    times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
+    return getattr(times, "day_of_week" if part == "weekday" else part).to_numpy(np.float32)
+
+
+def as_levels(values: pd.Series, revision: int = REVISION) -> tuple[np.ndarray, list[str]]:
     """Each row's place (-1 if missing) in a list of spellings, which may repeat."""
+    as_text = spell if revision >= 2 else spell_as_printed
     if values.dtype.kind == "O" and types.infer_dtype(values) not in ("string", "categorical"):
         # Lists cannot be hashed, and True and 1 hash alike.
-        values = values.astype(object).map(spell, na_action="ignore")
+        values = values.astype(object).map(as_text, na_action="ignore")
     codes, distinct = pd.factorize(values)
-    return codes, [spell(value) for value in distinct.tolist()]
-
-
-def spell(value: Any) -> str:
-    """A level as text. 7 and 7.0 agree, since one missing cell turns integers into floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
+    return codes, [as_text(value) for value in distinct.tolist()]
 
 
 def printable(label: Any, longest: int | None = None) -> str:
@@ -130,6 +145,6 @@ def as_keys(values: pd.Series) -> Floats:
     kind = kind_of(values)
     if kind != "category":
         return (as_seconds(values) if kind == "time" else as_numbers(values)).astype(np.float64)
-    codes, levels = as_levels(values)
+    codes, levels = as_levels(values, revision=1)  # checkpoints of every revision hash these keys
     hashes = pd.util.hash_array(np.array(levels, dtype=object)) >> np.uint64(11)
     return np.append(hashes.astype(np.float64), np.nan)[codes]

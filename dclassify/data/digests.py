@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.block import Block
-from dclassify.data.cells import spell
+from dclassify.data.levels import level_key, spell
 from dclassify.data.schema import Schema, TableDigest
 from dclassify.data.types import Floats
 from dclassify.engine import Job, summarise
@@ -62,7 +62,7 @@ def _bits(values: Floats) -> np.ndarray:
 
 
 def _as_numbers(levels: Iterable[Any]) -> Floats:
-    return _hashes([spell(level) for level in levels]).astype(np.float64)
+    return _hashes([level_key(spell(level)) for level in levels]).astype(np.float64)
 
 
 def _hashes(texts: Sequence[str]) -> np.ndarray:

@@ -80,8 +80,9 @@ class Encoder:
     gaps: Integers = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
     def __post_init__(self) -> None:
-        for name in ("low", "high"):  # one bound may stand for all columns
-            object.__setattr__(self, name, np.full(len(self.fill), getattr(self, name)))
+        for name in ("low", "high"):
+            if np.ndim(bound := getattr(self, name)) == 0:  # the default, for all columns
+                object.__setattr__(self, name, np.full(len(self.fill), bound))
 
     @property
     def starts(self) -> Integers:

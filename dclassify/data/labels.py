@@ -1,19 +1,100 @@
 """Turning a target's values into class codes or numbers."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dclassify.data import cells
-from dclassify.data.schema import MAX_CLASSES, Target, listing
-from dclassify.data.types import Codes, Floats
+from dclassify.data.levels import level_key
+from dclassify.data.schema import MAX_CLASSES, Schema, Target, Task, listing
+from dclassify.data.types import Codes, Floats, Integers
 from dclassify.engine import warn
+from dclassify.io.values.text import MISSING_WORDS
 
-_LIKE_GAPS = {"", "?", "na", "n/a", "<na>", "nan", "null"}
+# What programs write for no value. "None" and "-" are often real classes, so they are not here.
+NO_LABEL = frozenset(
+    ["", *MISSING_WORDS, "NULL", "null", "NaN", "nan", "NaT", "<NA>", "\\N", "N/A", "n/a", "NA"]
+)
+
+
+@dataclass(frozen=True)
+class LabelSurvey:
+    """What one part's target holds."""
+
+    names: tuple[str, ...] = ()
+    labels: np.ndarray | None = None  # None unless the task is classification
+    n_rows: Integers | None = None  # the usable rows with each label
+    marks: frozenset[str] = frozenset()  # text that may stand for no label
+
+    @classmethod
+    def of(cls, target: pd.DataFrame | None, usable: Any, task: Task | None) -> "LabelSurvey":
+        if target is None:
+            return cls()
+        names = tuple(map(str, target.columns))
+        if task != "classification":
+            texts = (values for _, values in target.items() if values.dtype.kind in "OU")
+            found = {spelling.strip() for each in texts for spelling in cells.as_levels(each)[1]}
+            return cls(names, marks=cells.MISSING_MARKS & found)
+        labels = distinct_labels(target)
+        n_rows = np.bincount(class_codes(usable.iloc[:, 0], labels), minlength=len(labels))
+        is_declared = isinstance(target.dtypes.iloc[0], pd.CategoricalDtype)
+        return cls(names, labels, n_rows, frozenset() if is_declared else NO_LABEL & _texts(labels))
+
+
+def find_missing_labels(parts: list[LabelSurvey], known: Schema | None) -> set[str]:
+    """The text in the target that stands for no label."""
+    marks = {mark for part in parts for mark in part.marks}
+    if not marks or parts[0].labels is None:
+        return marks
+    if known is not None:
+        return marks - _texts(known.classes)
+    others = {text for part in parts for text in _texts(part.labels)} - marks
+    if len(others) < 2:  # as in "null" and "alternative": it must be the second class
+        return set()
+    if "NA" in marks and all(text.isalpha() and text.isupper() and text[1:] for text in others):
+        if not any(len(text) == 2 for text in others - {"NO", "OK"}):
+            name = parts[0].names[0]
+            raise ValueError(
+                f"The label 'NA' of {name!r} may be a class, or stand for no label. Pass kinds="
+                f"{{{name!r}: 'category'}} (--categorical), or make it missing (--missing NA)."
+            )
+        marks.remove("NA")  # beside codes such as EU, it is one too
+    return marks
+
+
+def find_target(parts: list[LabelSurvey], known: Schema | None, n_labelled: int) -> Target | None:
+    names = parts[0].names
+    if parts[0].labels is None:
+        return Target(names) if names else None
+    found = np.concatenate([part.labels for part in parts if len(part.labels)])
+    classes = find_classes([found], names[0])
+    if known is None or not known.n_classes:
+        _check_classes(classes, names[0], n_labelled)
+    else:
+        classes = _after_known(classes, known.classes, names[0])
+    n_rows = np.concatenate([part.n_rows for part in parts])
+    class_rows = np.bincount(class_codes(found, classes), n_rows, len(classes))
+    return Target(names, classes, class_rows.astype(np.int64))
+
+
+def _texts(labels: Any) -> set[str]:
+    return {cells.spell(label).strip() for label in labels.tolist()}
+
+
+def _after_known(classes: np.ndarray, known: np.ndarray, name: str) -> np.ndarray:
+    unseen = classes[class_codes(classes, known) < 0]
+    if unseen.size == classes.size:
+        warn(
+            f"No label of {name!r} ({listing(classes.tolist(), 3)}) is one of the model's "
+            f"classes ({listing(known.tolist(), 3)}). Spell them as in training."
+        )
+    if unseen.size and unseen.dtype.kind != known.dtype.kind:
+        unseen = unseen.astype(object)
+    return np.concatenate([known, unseen]) if unseen.size else known
 
 
 def distinct_labels(target: pd.DataFrame) -> np.ndarray:
@@ -68,8 +149,8 @@ def find_classes(found: Iterable[np.ndarray], name: str) -> np.ndarray:
         return distinct
 
 
-def check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
-    """Refuse an identifier, and warn of labels that look alike or missing. `n_rows` have one."""
+def _check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
+    """Refuse an identifier, and warn of labels that look alike. `n_rows` have one."""
     if n_rows >= cells.FEW_ROWS and len(classes) > 0.9 * n_rows:
         raise ValueError(
             f"Target {name!r} has {len(classes):,} classes in {n_rows:,} rows. It looks like an "
@@ -77,13 +158,7 @@ def check_classes(classes: np.ndarray, name: str, n_rows: int) -> None:
         )
     alike = defaultdict(list)
     for label in classes.tolist():
-        spelling = unicodedata.normalize("NFKC", cells.spell(label))
-        alike["".join(spelling.split()).casefold()].append(label)
-    if gaps := [label for key, labels in alike.items() if key in _LIKE_GAPS for label in labels]:
-        warn(
-            f"The label {gaps[0]!r} of {name!r} counts as a class. If it stands for no label, "
-            f"make it missing (in a file, with --missing {gaps[0]!r})."
-        )
+        alike[level_key(cells.spell(label)).replace(" ", "").casefold()].append(label)
     if groups := [labels for labels in alike.values() if labels[1:]]:
         others = f" So do {len(groups) - 1:,} more sets of labels." if groups[1:] else ""
         warn(

@@ -10,6 +10,7 @@ from dclassify.data.block import FEATURES, TARGET, Block, piece_key
 from dclassify.data.labels import encode_target
 from dclassify.data.parts import Part, encode_features
 from dclassify.data.schema import Schema
+from dclassify.data.survey import PartSurvey
 from dclassify.engine import BlockStore, settings
 
 MAX_BLOCK_ROWS = 2**17
@@ -32,9 +33,11 @@ def rows_per_block(n_rows: int, n_columns: int) -> int:
 
 
 class RowLayout:
-    """The engine's `Layout` for parts with `counts` usable rows each."""
+    """The engine's `Layout` for the surveyed parts."""
 
-    def __init__(self, schema: Schema, counts: Sequence[int], row_bytes: int) -> None:
+    def __init__(self, schema: Schema, row_bytes: int, parts: Sequence[PartSurvey]) -> None:
+        counts = [part.n_rows for part in parts]
+        self._digests = [part.digest for part in parts]
         self.schema = schema
         self.part_starts = np.cumsum([0, *counts])
         self.n_rows = int(self.part_starts[-1])
@@ -50,14 +53,13 @@ class RowLayout:
         return self._parts[block]
 
     def cut(self, index: int, part: Part, blocks: set[int]) -> dict[Any, Any]:
-        part = part.usable()
-        first, stop = self.part_starts[index : index + 2]
-        if len(part.features) != stop - first:
+        if self._digests[index] is not None and part.digest() != self._digests[index]:
             raise ValueError(
-                "The table changed while it was being read. If it is computed with "
-                "randomness, persist it first."
+                f"The table changed while it was being read: partition {index} now has other rows, "
+                "or another order. If it is computed with randomness, persist it first."
             )
-        panels = encode_features(part.features, self.schema)
+        part, first = part.usable(), self.part_starts[index]
+        panels = encode_features(part.features, self.schema, part.row_names)
         arrays: dict[Any, np.ndarray] = {
             ("side", name): cells.as_keys(values) for name, values in part.sides.items()
         }

@@ -1,7 +1,8 @@
 """Dask arrays and DataFrames: as parts of a table, and as the input and output of prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import dask
@@ -9,29 +10,57 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr._expr import Blockwise, Elemwise, Filter, Partitions, are_co_aligned
-from dask.dataframe.dask_expr.io import IO
+from dask.core import istask
+from dask.dataframe.dask_expr._expr import are_co_aligned  # private, and used only here
 from dask.delayed import Delayed
 from dask.optimization import cull
 
 from dclassify.data.inputs import is_lazy, outline, take
-from dclassify.data.parts import Roles, make_part
+from dclassify.data.pairing import in_order_of, order_is_ambiguous, require_same_length
 from dclassify.engine import on_threads
 
+persist = dask.persist
 
-def lazy_parts(table: Any, roles: Roles, apart: dict[str, Any]) -> list[Delayed]:
-    """One `Delayed` part per partition. `apart` holds the per-row values given beside the table."""
-    if isinstance(table, dd.DataFrame):
-        table, roles, apart = _absorb_aligned(table, roles, apart)
-        table = pinned(table)
-    pieces = _partitions(table)
-    make = dask.delayed(partial(make_part, roles=roles))
-    if not apart:
-        return list(map(make, pieces))
-    lengths = _lengths(table)
-    cut = {name: _cut_like(values, lengths, name) for name, values in apart.items()}
+
+def absorb_aligned(table: Any, beside: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Add the series that come from the same frame as last columns, so that rows stay paired.
+
+    Returns the frame, and by role the name that each of those series had.
+    """
+    absorbed = {}
+    for role, values in beside.items():
+        are_frames = isinstance(table, dd.DataFrame) and isinstance(values, dd.Series)
+        if are_frames and are_co_aligned(table.expr, values.expr):
+            table, absorbed[role] = table.assign(**{f"dclassify {role}": values}), values.name
+    return table, absorbed
+
+
+def is_best_persisted(frame: Any) -> bool:
+    """Whether a frame has only one partition, or has partitions that share a task.
+
+    Each partition is computed by itself, and may be again. After a shuffle or a join that would
+    repeat the shared work for each of them, and give the rows in another order each time.
+    """
+    if not isinstance(frame, dd.DataFrame | dd.Series):
+        return False
+    seen: set[Any] = set()
+    for piece in _partitions(frame):
+        tasks = {key for key, value in piece.dask.items() if istask(value)}
+        if tasks & seen:
+            return True
+        seen |= tasks
+    return frame.npartitions == 1
+
+
+def split(table: Any, beside: dict[str, Any], make: Callable[..., Any]) -> list[Delayed]:
+    """`make(rows, start, beside)` of each partition, with its share of the per-row values."""
+    pieces, shares = list(_partitions(table)), {}
+    lengths = _known_lengths(table) or [0] * len(pieces)  # without them, rows count from 0 in each
+    if beside:
+        lengths, shares = _share_out(table, pieces, beside)
+    shared, starts = dask.delayed(make, traverse=False, pure=False), [0, *accumulate(lengths)]
     return [
-        make(piece, **{name: cut[name][index] for name in cut})
+        shared(piece, starts[index], {name: cut[index] for name, cut in shares.items()})
         for index, piece in enumerate(pieces)
     ]
 
@@ -90,71 +119,67 @@ def _indexed(result: Any, index: pd.Index) -> Any:
     )
 
 
-def _absorb_aligned(
-    table: dd.DataFrame, roles: Roles, apart: dict[str, Any]
-) -> tuple[dd.DataFrame, Roles, dict[str, Any]]:
-    """Make columns of the series that come from the same frame, so that their rows stay paired."""
-    target, sides, rest = roles.target, dict(roles.sides), {}
-    for role, values in apart.items():
-        if not (isinstance(values, dd.Series) and are_co_aligned(table.expr, values.expr)):
-            rest[role] = values
-            continue
-        name = values.name if isinstance(values.name, str) else role
-        while name in table.columns:
-            name += "_"
-        table = table.assign(**{name: values})
-        if role == "target":
-            target = (name,)
-        else:
-            sides[role] = name
-    return table, Roles(target, sides), rest
-
-
-def pinned(frame: Any) -> Any:
-    """Persist a frame unless computing it again is sure to give the same rows in the same order."""
-    repeatable = (IO, Elemwise, Filter, Partitions)
-    if all(isinstance(step, repeatable) or _is_plain(step) for step in frame.expr.walk()):
-        return frame
-    return frame.persist()
-
-
-def _is_plain(step: Any) -> bool:
-    """A step within each partition that runs none of the user's code and draws nothing."""
-    runs_anything = {"MapPartitions", "Sample", "Split", "Apply"}
-    return isinstance(step, Blockwise) and type(step).__name__ not in runs_anything
-
-
-def _partitions(table: Any) -> list[Delayed]:
+def _partitions(table: Any) -> Iterator[Delayed]:
     if isinstance(table, da.Array):
         table = table.rechunk({1: -1}) if table.ndim == 2 else table
     pieces = list(table.to_delayed().ravel() if isinstance(table, da.Array) else table.to_delayed())
     graph = dict(pieces[0].dask)
     # Each keeps only the tasks that it needs, since each is sent to the cluster by itself.
-    return [Delayed(piece.key, cull(graph, [piece.key])[0]) for piece in pieces]
+    return (Delayed(piece.key, cull(graph, [piece.key])[0]) for piece in pieces)
 
 
-def _lengths(table: Any) -> tuple[int, ...]:
-    if not isinstance(table, da.Array):
-        return tuple(table.map_partitions(len).compute())
-    if np.isnan(table.shape[0]):
-        return dask.compute(*map(dask.delayed(len), _partitions(table)))
-    return table.chunks[0]
+def _known_lengths(table: Any) -> list[int] | None:
+    is_known = isinstance(table, da.Array) and not np.isnan(table.shape[0])
+    return list(table.chunks[0]) if is_known else None
 
 
-def _cut_like(values: Any, lengths: tuple[int, ...], name: str) -> list[Any]:
-    if is_lazy(values) and not isinstance(values, da.Array):
-        values = pinned(values)
-    own_lengths = _lengths(values) if is_lazy(values) else (len(values),)
-    if sum(own_lengths) != sum(lengths):
-        raise ValueError(
-            f"The table and its {name} have inconsistent numbers of samples: "
-            f"{sum(lengths)} and {sum(own_lengths)}."
-        )
-    if not is_lazy(values):
-        starts = np.cumsum([0, *lengths])
-        return [take(values, slice(*starts[i : i + 2])) for i in range(len(lengths))]
-    if own_lengths == lengths:
-        return _partitions(values)
-    if isinstance(values, da.Array):
-        return _partitions(values.compute_chunk_sizes().rechunk({0: lengths}))
-    return _partitions(values.to_dask_array(lengths=own_lengths).rechunk({0: lengths}))
+def _each(function: Callable[[Any], Any], pieces: list[Delayed]) -> list[Any]:
+    return list(dask.compute(*map(dask.delayed(function), pieces)))
+
+
+def _share_out(
+    table: Any, pieces: list[Delayed], beside: dict[str, Any]
+) -> tuple[list[int], dict[str, list[Any]]]:
+    """The lengths of the table's partitions, and each of the per-row values cut to match."""
+    lengths, order = _measure(table, pieces)
+    starts, shares = [0, *accumulate(lengths)], {}
+    for name, values in beside.items():
+        if not is_lazy(values):
+            require_same_length(starts[-1], len(values), name)
+            if _is_reordered(order, _measure_index(values)):
+                first, *others = _each(lambda rows: rows.index, pieces)
+                values = in_order_of(first.append(others), values, name)
+            shares[name] = [take(values, slice(*starts[i : i + 2])) for i in range(len(pieces))]
+            continue
+        shares[name] = list(_partitions(values))
+        own_lengths, own_order = _measure(values, shares[name])
+        require_same_length(starts[-1], sum(own_lengths), name)
+        if _is_reordered(order, own_order):
+            raise order_is_ambiguous(name)
+        if own_lengths != lengths:
+            is_array = isinstance(values, da.Array)
+            array = values.compute_chunk_sizes() if is_array else values.to_dask_array(lengths=True)
+            shares[name] = list(_partitions(array.rechunk({0: tuple(lengths)})))
+    return lengths, shares
+
+
+def _measure(table: Any, pieces: list[Delayed]) -> tuple[list[int], np.ndarray]:
+    """The partitions' lengths, and `_measure_index` of the whole."""
+    if lengths := _known_lengths(table):
+        return lengths, np.zeros(2, np.uint64)
+    found = _each(lambda rows: (len(rows), _measure_index(rows)), pieces)
+    lengths, sums = [length for length, _ in found], np.array([each for _, each in found])
+    sums[:, 1] += sums[:, 0] * np.cumsum([0, *lengths[:-1]]).astype(np.uint64)
+    return lengths, sums.sum(axis=0)
+
+
+def _measure_index(rows: Any) -> np.ndarray:
+    """The sum of the index's hashes, and the sum of each times its position. Zeros for an array."""
+    if not isinstance(rows, pd.Series | pd.DataFrame):
+        return np.zeros(2, np.uint64)
+    hashes = pd.util.hash_pandas_object(rows.index).to_numpy()
+    return np.array([hashes.sum(), hashes @ np.arange(len(hashes), dtype=np.uint64)])
+
+
+def _is_reordered(one: np.ndarray, other: np.ndarray) -> bool:
+    return bool(one[0] == other[0] and one[1] != other[1])

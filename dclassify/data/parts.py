@@ -1,6 +1,7 @@
 """A part: consecutive rows of the caller's input, in the caller's types."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,18 +9,22 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data import cells
-from dclassify.data.schema import Schema, require_columns
+from dclassify.data.inputs import column_names, has_names
+from dclassify.data.pairing import require_same_length
+from dclassify.data.schema import Column, Schema, require_columns, split_calendar_name
+from dclassify.data.sparse import SparseRows
 from dclassify.data.types import Floats
 
-Features: TypeAlias = pd.DataFrame | np.ndarray  # an array only if it is all numbers
+Features: TypeAlias = pd.DataFrame | np.ndarray | SparseRows  # an array only if it is all numbers
 
-WEIGHT = "sample_weight"
+TARGET, WEIGHT, TIME = "target", "sample_weight", "time"
 
 
 class Part(NamedTuple):
     features: Features
     target: pd.DataFrame | None
     sides: dict[str, pd.Series]  # per-row values that are not features: weights, groups
+    row_names: pd.Index  # for messages
 
     def weight(self) -> Floats | None:
         if WEIGHT not in self.sides:
@@ -44,44 +49,82 @@ class Part(NamedTuple):
             return self
         target = None if self.target is None else self.target[keep]
         sides = {name: side[keep] for name, side in self.sides.items()}
-        return Part(self.features[keep], target, sides)
+        return Part(self.features[keep], target, sides, self.row_names[keep])
+
+    def digest(self) -> int:
+        """A checksum of the cells in their order, which shows whether a source has changed."""
+        checksum, frames = 0, [] if self.target is None else [self.target]
+        if isinstance(self.features, pd.DataFrame):
+            frames.append(self.features)
+        else:
+            checksum = zlib.crc32(np.ascontiguousarray(self.features))
+        for values in (*self.sides.values(), *(v for frame in frames for _, v in frame.items())):
+            checksum = zlib.crc32(np.ascontiguousarray(_as_digestible(values)), checksum)
+        return checksum
+
+
+def _as_digestible(values: pd.Series) -> np.ndarray:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+        return values.to_numpy()
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype):
+        return cells.as_keys(values)  # pandas cannot hash lists
+    return pd.util.hash_pandas_object(values, index=False).to_numpy()
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns of a frame that are not features."""
+    """How rows of the caller's table become a part: which columns are not features, and more."""
 
-    target: tuple[Any, ...] = ()
-    sides: Mapping[str, Any] = field(default_factory=dict)
+    target: tuple[str, ...]
+    sides: Mapping[str, str]
+    known: Schema | None = None  # of the model, if the table is read as its training table was
+    named: bool = False
+    # By role, the name of each series that `lazy.absorb_aligned` has added as a last column.
+    absorbed: Mapping[str, Any] = field(default_factory=dict)
+    missing_labels: Collection[str] = ()
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.target, *self.sides.values()]))
 
 
-def make_part(rows: Any, roles: Roles, target: Any = None, **sides: Any) -> Part:
+def make_part(roles: Roles, rows: Any, start: int, beside: Mapping[str, Any]) -> Part:
     """A part from a frame or array, and the target and sides that are not columns of it."""
-    for name, values in {"the target": target, **sides}.items():
-        if values is not None and len(values) != len(rows):
-            raise ValueError(
-                f"The table and {name} have inconsistent numbers of samples: "
-                f"{len(rows)} and {len(values)}."
-            )
-    sides = {name: pd.Series(np.asarray(values), name=name) for name, values in sides.items()}
+    beside = dict(beside)
+    for role, name in reversed(list(roles.absorbed.items())):
+        rows, beside[role] = rows.iloc[:, :-1], rows.iloc[:, -1].rename(name)
+    for name, values in beside.items():
+        require_same_length(len(rows), len(values), name)
+    if roles.named:
+        rows = as_trained(rows.set_axis(column_names(rows), axis=1), roles.known)
+    target = beside.pop(TARGET, None)
+    sides = {name: pd.Series(getattr(v, "array", v), name=name) for name, v in beside.items()}
     sides.update({name: rows[column] for name, column in roles.sides.items()})
     if roles.target:
         target = rows[list(roles.target)]
     elif target is not None:
         target = _as_target(target)
-    return Part(
-        as_features(rows.drop(columns=roles.columns) if roles.columns else rows), target, sides
-    )
+    if roles.missing_labels:
+        target = target.apply(cells.without_marks, marks=roles.missing_labels)
+    features = as_features(rows.drop(columns=roles.columns) if roles.columns else rows)
+    return Part(features, target, sides, row_names_of(rows, start))
+
+
+def as_trained(rows: Any, schema: Schema | None) -> Any:
+    """A frame's cells, read as those of the model's training files were."""
+    if schema is None or schema.reading is None or not isinstance(rows, pd.DataFrame):
+        return rows
+    return schema.reading.apply(rows, schema)
 
 
 def as_features(rows: Any) -> Features:
     if isinstance(rows, pd.DataFrame) or rows.dtype.kind in "fiub":
         return rows
     return pd.DataFrame(rows)
+
+
+def row_names_of(rows: Any, start: int) -> pd.Index:
+    return rows.index if isinstance(rows, pd.DataFrame) else pd.RangeIndex(start, start + len(rows))
 
 
 def _as_target(values: Any) -> pd.DataFrame:
@@ -94,28 +137,23 @@ def _as_target(values: Any) -> pd.DataFrame:
     return pd.DataFrame(values).add_prefix("target_")
 
 
-def has_names(features: Any) -> bool:
-    return any(isinstance(name, str) for name in getattr(features, "columns", ()))
-
-
-def names_of(features: Any) -> list[str]:
-    if has_names(features):
-        return [str(name) for name in features.columns]
-    return [f"x{position}" for position in range(features.shape[1])]
-
-
 def column_at(features: Features, position: int, name: str) -> pd.Series:
-    if isinstance(features, np.ndarray):
-        return pd.Series(features[:, position], name=name, copy=False)
-    return features.iloc[:, position].rename(name)
+    if isinstance(features, pd.DataFrame):
+        return features.iloc[:, position].rename(name)
+    return pd.Series(np.asarray(features[:, position : position + 1])[:, 0], name=name, copy=False)
 
 
-def locate(features: Any, schema: Schema, owner: str = "the model") -> list[int]:
-    """Where the schema's columns are: by name if both sides have names, else by position."""
-    if schema.named and has_names(features):
-        names = names_of(features)
-        require_columns(schema.names, names)
-    else:
+def locate(features: Any, schema: Schema, owner: str = "the model") -> list[tuple[int, str | None]]:
+    """Each schema column's position in `features`, and the calendar part to take of it, if any.
+
+    Columns are found by name if both sides have names, and else by position.
+    """
+    names = column_names(features)
+    if schema.revision >= 2 and not schema.named and {f"x{n}" for n in names} == {*schema.inputs}:
+        names = [f"x{name}" for name in names]  # pandas' default numbers, in any order
+    elif not schema.named or not (
+        has_names(features, schema.revision) or {c.name for c in schema.input_columns} <= {*names}
+    ):
         names = list(schema.inputs)
         if features.shape[1] != len(names):
             raise ValueError(
@@ -123,28 +161,52 @@ def locate(features: Any, schema: Schema, owner: str = "the model") -> list[int]
                 "features as input."
             )
     position_of = {name: position for position, name in enumerate(names)}
-    return [position_of[name] for name in schema.names]
+    inputs = position_of.keys() & schema.inputs
+    sources = [(n, None) if n in inputs else split_calendar_name(n) for n in schema.names]
+    require_columns([source for source, _ in sources], names)
+    return [(position_of[source], part) for source, part in sources]
 
 
-def encode_features(features: Features, schema: Schema) -> list[np.ndarray]:
+def encode_features(
+    features: Features, schema: Schema, row_names: pd.Index | None = None
+) -> list[Any]:
     """The schema's columns as 2-D panels, side by side. They are views where that is possible."""
-    positions = locate(features, schema)
-    if isinstance(features, np.ndarray) and all(c.kind == "number" for c in schema.columns):
+    places = locate(features, schema)
+    positions = [position for position, _ in places]
+    panels: list[Any]
+    if isinstance(features, pd.DataFrame) or any(c.kind != "number" for c in schema.columns):
+        panels = [
+            _encode_column(features, *place, column, schema.revision)[:, None]
+            for place, column in zip(places, schema.columns, strict=True)
+        ]
+    elif isinstance(features, SparseRows):
+        panels = [features[:, positions]]
+    else:
         runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
         panels = [features[:, run[0] : run[-1] + 1] for run in runs]
-    else:
-        panels = [
-            cells.encode(column_at(features, position, column.name), column)[:, None]
-            for position, column in zip(positions, schema.columns, strict=True)
-        ]
-    first = 0
+    names, first = schema.names, 0
     for panel in panels:
-        if panel.dtype.kind == "f" and np.isinf(panel).any():
-            name = schema.names[first + int(np.isinf(panel).any(axis=0).argmax())]
-            raise infinite_value(name)
-        first += panel.shape[1]
+        own = names[first : (first := first + panel.shape[1])]
+        require_finite(panel, own, row_names_of(features, 0) if row_names is None else row_names)
     return panels
 
 
-def infinite_value(name: str) -> ValueError:
-    return ValueError(f"Column {name!r} holds infinity. Replace it, or make it missing (NaN).")
+def _encode_column(
+    features: Features, position: int, part: str | None, column: Column, revision: int
+) -> np.ndarray:
+    values = column_at(features, position, column.name)
+    if part is not None:
+        return cells.calendar_part(cells.as_seconds(values), part)
+    if column.kind == "category":
+        return cells.as_codes(values, column, revision)
+    return cells.as_seconds(values) if column.kind == "time" else cells.as_numbers(values)
+
+
+def require_finite(panel: Any, names: Sequence[str], row_names: pd.Index) -> None:
+    is_sparse = isinstance(panel, SparseRows)
+    if panel.dtype.kind == "f" and np.isinf(panel.matrix.data if is_sparse else panel).any():
+        rows, columns = (abs(panel.matrix if is_sparse else panel) == np.inf).nonzero()
+        raise ValueError(
+            f"Column {names[columns[0]]!r} holds infinity in row {row_names[rows[0]]}. "
+            "Replace it, or make it missing (NaN)."
+        )

@@ -1,21 +1,23 @@
 """What a table's columns mean. A model keeps its schema, and reads every later table by it."""
 
-import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dclassify.data.levels import LevelFinder
 from dclassify.data.types import Floats, Integers, Mask
+from dclassify.io.conventions import Conventions
+from dclassify.io.messages import listing as listing
+from dclassify.io.messages import suggestion as suggestion
 from dclassify.records import stored_as
 
 Kind = Literal["number", "category", "time"]
 Task = Literal["classification", "regression"]
 
-MAX_COLUMNS = 100_000
 MAX_CLASSES = 2_000
 MAX_LEVELS = 100_000
 MAX_INDICATORS = 128  # 0/1 columns of an encoded category; the last one pools the rarest levels
@@ -37,10 +39,16 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()  # the most frequent first
+    # The last level stands for every value that is not listed. Checkpoints hash a column's repr.
+    has_other: bool = field(default=False, repr=False)
 
     @cached_property
     def level_index(self) -> pd.Index:
         return pd.Index(self.levels, dtype=object)
+
+    @cached_property
+    def level_finder(self) -> LevelFinder:
+        return LevelFinder(self.levels)
 
 
 @stored_as("data.Target")
@@ -51,6 +59,12 @@ class Target:
     names: tuple[str, ...]
     classes: np.ndarray | None = None
     class_rows: Integers | None = None  # the training rows of each class, if they are known
+
+    def __post_init__(self) -> None:
+        if self.classes is not None and np.ndim(self.classes) != 1:
+            raise ValueError("the classes are not a list")
+        if self.class_rows is not None and np.shape(self.class_rows) != np.shape(self.classes):
+            raise ValueError("the classes and their counts differ in number")
 
 
 @stored_as("data.TableDigest")
@@ -67,7 +81,7 @@ class Schema:
     named: bool  # False if the input had no column names, and ours are x0, x1, ...
     target: Target | None
     revision: int = 1
-    reading: Any = None  # how the training files were read, as `io` records it
+    reading: Conventions | None = None  # if the training files were written in an unusual way
     trained_on: tuple[TableDigest, ...] = ()  # several, after continued training on other tables
 
     @property
@@ -136,7 +150,7 @@ class Schema:
     def position(self, name: str) -> int:
         """A feature's place among `columns`."""
         if name in self.inputs and name not in self.names:
-            raise ValueError(f"Column {name!r} was left out: it is constant or an identifier.")
+            raise ValueError(f"Column {name!r} was left out: the model does not use it.")
         require_columns([name], self.names)
         return self.names.index(name)
 
@@ -149,13 +163,6 @@ def split_calendar_name(name: str) -> tuple[str, str | None]:
     return name, None
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
-    """' Did you mean ...?' if `name` is near a known one, else ''."""
-    by_spelling = {str(each).strip().casefold(): each for each in known}
-    close = difflib.get_close_matches(str(name).strip().casefold(), by_spelling, n=1)
-    return f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
-
-
 def require_columns(wanted: Iterable[str], present: Iterable[str]) -> None:
     known = dict.fromkeys(present)
     absent = [name for name in wanted if name not in known]
@@ -163,8 +170,3 @@ def require_columns(wanted: Iterable[str], present: Iterable[str]) -> None:
         others = f" (and {len(absent) - 1} more)" if absent[1:] else ""
         hint = suggestion(absent[0], known) or f" Its columns are {listing(known)}."
         raise ValueError(f"The table has no column {absent[0]!r}{others}.{hint}")
-
-
-def listing(items: Iterable[Any], limit: int = 8) -> str:
-    names = [repr(item) for item in items]
-    return ", ".join(names[:limit]) + (", ..." if names[limit:] else "")

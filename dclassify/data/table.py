@@ -1,4 +1,8 @@
-"""A table opened on an engine, and the light view of it that jobs carry."""
+"""A table opened on an engine, and the light view of it that jobs carry.
+
+The way from input to blocks: `inputs` gives a frame or an array, `source` cuts it into `parts`,
+`survey` decides the schema from them, and `layout` encodes them into blocks.
+"""
 
 import hashlib
 import operator
@@ -10,17 +14,20 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from dclassify.data.block import Block
+from dclassify.data.declarations import Declarations
 from dclassify.data.digests import find_digest
-from dclassify.data.inputs import as_table, split_input
+from dclassify.data.inputs import as_table, column_names, is_lazy
 from dclassify.data.layout import RowLayout
 from dclassify.data.parts import WEIGHT
 from dclassify.data.randomness import derive_seed
-from dclassify.data.schema import Schema, TableDigest, Task
-from dclassify.data.survey import survey_table
+from dclassify.data.schema import REVISION, Kind, Schema, TableDigest, Task
+from dclassify.data.source import Source
+from dclassify.data.survey import PartSurvey, Surveyor
 from dclassify.data.tallies import class_totals
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Divided, Sample, UserWeights, Weighting
 from dclassify.engine import Job, once, open_engine, summarise
+from dclassify.io.conventions import conventions_of
 
 T = TypeVar("T")
 
@@ -113,7 +120,9 @@ class Table:
     """Any input, as a schema and blocks on an engine. Close it, or use it in a `with`.
 
     `target`, `sample_weight` and each of `sides` are a column's name or per-row values; a side is
-    then `block.side(key)`. With `schema`, the input is read as the training table of a model was.
+    then `block.side(key)`. A side may also be a function that gives either from the opened input.
+    `ignore` and `kinds` are as for `fit`. With `schema`, the input is read as the training table of
+    a model was. `revision` makes a new schema by the rules of an earlier release.
     """
 
     def __init__(
@@ -125,27 +134,54 @@ class Table:
         task: Task | None = None,
         schema: Schema | None = None,
         sides: Mapping[str, Any] | None = None,
+        ignore: Any = (),
+        kinds: Mapping[Any, Kind] | None = None,
+        revision: int = REVISION,
     ) -> None:
-        data = as_table(data, schema)
-        if schema is not None and task is None:
-            task = schema.task
-        sides = {**(sides or {}), WEIGHT: sample_weight}
-        sides = {name: side for name, side in sides.items() if side is not None}
-        features = schema.names if schema is not None and schema.named else ()
-        for name, side in sides.items():  # by its name, the column would be taken from the model
-            if isinstance(side, str) and side in features and side in getattr(data, "columns", ()):
-                sides[name] = data[side]
-        self.parts = split_input(data, target, sides)
+        declared = Declarations.of(ignore, kinds)
+        data = as_table(data, schema, **declared.read_options())
+        if schema is not None:
+            task, revision = task or schema.task, schema.revision
+        sides = _sides_of(data, {**(sides or {}), WEIGHT: sample_weight}, schema)
+        source = Source.of(data, target, sides, schema, revision)
+        surveyor = Surveyor.of(
+            source, task, declared.for_table(data, source.inputs, schema), revision
+        )
+        self.parts = source.parts()
         self._engine = open_engine(list(self.parts))
         self._is_open = True
         try:
-            self.layout = RowLayout(*survey_table(self._engine, task, schema))
+            surveys = self._survey(source, surveyor)
+            self.schema, row_bytes = surveyor.schema(surveys)
+            if schema is None:
+                self.schema = replace(self.schema, reading=conventions_of(data))
+            self.layout = RowLayout(self.schema, row_bytes, surveys)
             self._engine.load(self.layout)
         except BaseException:
             self.close()
             raise
-        self.schema = self.layout.schema
         self.rows = Rows(self.schema, self.layout.n_rows, self.layout.n_blocks, tuple(sides))
+
+    def _survey(self, source: Source, surveyor: Surveyor) -> list[PartSurvey]:
+        """One look at each part is enough, unless it shows that a second one is needed."""
+        surveys, amended = self._engine.survey(surveyor.look), source
+        largest = max(range(len(surveys)), key=lambda index: surveys[index].n_offered)
+        # A Dask source with randomness in it gives other rows, or another order, a second time.
+        if (
+            is_lazy(part := self.parts[largest])
+            and part.digest().compute() != surveys[largest].digest
+        ):
+            amended = source.persisted()
+        if marks := surveyor.missing_labels(surveys):
+            amended = replace(amended, roles=replace(source.roles, missing_labels=marks))
+        if amended is not source:
+            self._engine.close()
+            self.parts = amended.parts()
+            self._engine = open_engine(list(self.parts))
+            surveys = self._engine.survey(surveyor.look)
+        while corrected := surveyor.corrected(surveys):
+            surveyor, surveys = corrected, self._engine.survey(corrected.look)
+        return surveys
 
     def run(self, job: Job[T]) -> T:
         if not self._is_open:
@@ -161,6 +197,17 @@ class Table:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _sides_of(data: Any, sides: Mapping[str, Any], schema: Schema | None) -> dict[str, Any]:
+    found = {name: side(data) if callable(side) else side for name, side in sides.items()}
+    features = {*(schema.names if schema else ())} & {*column_names(data)}
+    # Given by its name, a column that the model needs would be taken out of the features.
+    return {
+        name: data[side] if isinstance(side, str) and side in features else side
+        for name, side in found.items()
+        if side is not None
+    }
 
 
 def _block_totals(weighting: Weighting, n_classes: int, block: Block) -> Totals:

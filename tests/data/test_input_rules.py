@@ -56,6 +56,18 @@ def arrow(*values):
         (objects(1, True, "1", 1.0), "category", [0, 1, 0, 0]),
         (objects([1], [2], None), "category", [0, 1, np.nan]),
         (arrow([1], [2], None), "category", [0, 1, np.nan]),
+        (objects([1, 2], np.array([1, 2]), [3]), "category", [0, 0, 1]),
+        (objects(b"red", "red", b"\xff"), "category", [0, 0, 1]),
+        (pd.arrays.IntervalArray.from_tuples([(0, 1), None, (1, 2)]), "category", [0, np.nan, 1]),
+        (np.array([2**64 - 1, 1], np.uint64), "number", [2**64 - 1, 1]),
+        (["7", " ?", "-2", "NULL"], "number", [7, np.nan, -2, np.nan]),
+        (objects(1.5, "n/a", "2e3"), "number", [1.5, np.nan, 2000]),
+        (["0.5", "2"], "number", [0.5, 2]),
+        (["1970-01-02", "?", "1970-01-01 01:00"], "time", [DAY, np.nan, 3600]),
+        (["007", "12", "?"], "category", [0, 1, 2]),
+        (pd.Categorical(["0.5", "2"]), "category", [0, 1]),
+        (["Lyon", "LYON ", "Lyon", "\uff2cyon", "Nice"], "category", [0, 0, 0, 0, 1]),
+        (["a", "A", "a ", "a"], "category", [0, 1, 0, 0]),
     ],
 )
 def test_each_kind_of_column_becomes_the_right_numbers(values, kind, numbers):
@@ -84,20 +96,6 @@ def test_an_identifier_column_is_left_out_by_name():
     with pytest.warns(UserWarning, match="'id' is left out"):
         schema = schema_of({"id": [f"row {n}" for n in range(60)], "x": range(60)})
     assert schema.names == ["x"]
-
-
-@pytest.mark.parametrize(
-    ("values", "said"),
-    [
-        ([*map(str, range(20)), "?"], r"numbers as text \(and '\?'\).*to_numeric"),
-        ([f"{n / 4}" for n in range(20)], "numbers as text, .*to_numeric"),
-        ([f"2024-01-{day:02}" for day in range(1, 20)], "dates as text.*to_datetime"),
-    ],
-)
-def test_values_held_as_text_get_a_warning_unless_declared_categorical(values, said):
-    with pytest.warns(UserWarning, match=said):
-        schema_of({"x": values})
-    assert len(schema_of({"x": pd.Categorical(values)}).columns[0].levels) == len(values)
 
 
 @pytest.mark.parametrize("first", [998, 1000])
@@ -136,11 +134,6 @@ def test_a_label_read_once_as_a_number_and_once_as_text_is_one_class():
     assert model.predict([[1], [2]]).tolist() == [1, "other"]
 
 
-def test_a_target_left_among_the_features_gets_a_warning():
-    with pytest.warns(UserWarning, match="'x' is also among the features"):
-        schema_of(TWO_ROWS, TWO_ROWS["x"])
-
-
 def test_an_identifier_target_is_refused_however_many_rows_lack_it():
     target = [f"customer {n}" if n < 60 else None for n in range(600)]
     with (
@@ -165,9 +158,9 @@ def test_an_identifier_target_is_refused_however_many_rows_lack_it():
         (TWO_ROWS.assign(label=0), "lable", None, "Did you mean 'label'"),
         (TWO_ROWS[:0], [], None, "no rows"),
         (TWO_ROWS[["x", "x"]], [0, 1], None, "several columns named 'x'"),
-        ({"x": [1, np.inf]}, [0, 1], None, "'x' holds infinity"),
+        ({"x": [1, np.inf]}, [0, 1], None, "'x' holds infinity in row 1"),
         ({"x": objects(1, 10**400)}, [0, 1], None, "'x' must hold numbers"),
-        (scipy.sparse.eye_array(2), [0, 1], None, "sparse matrix"),
+        (TWO_ROWS, scipy.sparse.eye_array(2), None, "sparse matrix"),
     ],
 )
 def test_bad_input_is_named(features, target, weight, message):

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 
 from tests.shared.estimators import (
     answers,
@@ -11,7 +10,6 @@ from tests.shared.estimators import (
     every_estimator,
     every_predictor,
     fit,
-    make,
     scores,
     task,
 )
@@ -129,8 +127,6 @@ def test_bad_tables_are_refused_and_the_model_is_kept(name, messy):
     for bad, cause in [(infinite, "noise"), (table[:0], "no rows"), (table[["size"]], "target")]:
         with pytest.raises(ValueError, match=cause):
             model.fit(bad, "target")
-    with pytest.raises((TypeError, ValueError), match="sparse"):
-        make(name).fit(scipy.sparse.eye_array(4), [0, 1, 0, 1])
     pd.testing.assert_frame_equal(answers(model, table), before)
 
 

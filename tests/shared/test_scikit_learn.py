@@ -27,6 +27,8 @@ INAPPLICABLE = {
 def test_estimator_checks(name):
     reason = NOT_LIKE_REPEATS.get(name)
     expected = INAPPLICABLE.get(name, {}) | ({EQUIVALENCE: reason} if reason else {})
+    if EQUIVALENCE in expected:
+        expected[EQUIVALENCE.replace("dense", "sparse")] = expected[EQUIVALENCE]
     results = check_estimator(make(name), expected_failed_checks=expected, on_fail=None)
     failed = {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"}
     assert not failed
