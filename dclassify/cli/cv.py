@@ -21,6 +21,8 @@ from dclassify.cli.shared import (
     report_option,
     target_options,
 )
+from dclassify.cli.shared.measures import parse_measures, pos_label_option, show_positive_class
+from dclassify.cli.shared.models import parse_setting
 
 
 @click.command()
@@ -31,7 +33,11 @@ from dclassify.cli.shared import (
 @click.option("--repeats", type=click.IntRange(1), default=1, metavar="N", help="Deal again.")
 @click.option("--groups", metavar="COLUMN", help="Keep rows that agree in it in one fold.")
 @click.option("--time", metavar="COLUMN", help="Test each fold on rows later than its training.")
-@click.option("--scoring", multiple=True, metavar="MEASURE", help="What to measure. Repeatable.")
+@click.option("--gap", metavar="TIME", help="Leave this much out before each test, such as 7D.")
+@click.option(
+    "--scoring", multiple=True, metavar="MEASURE", help="A name, or module:function. Repeatable."
+)
+@pos_label_option
 @json_option
 @report_option
 @reading_options
@@ -44,7 +50,9 @@ def command(
     repeats: int,
     groups: str | None,
     time: str | None,
+    gap: str | None,
     scoring: Sequence[str],
+    pos_label: str | None,
     as_json: bool,
     report: str | None,
     reader: Reader,
@@ -59,7 +67,7 @@ def command(
     from dclassify.data.folds import Folds
     from dclassify.io.readers.names import find_column
 
-    tasks = choice.tasks()
+    tasks, measures = choice.tasks(), parse_measures(scoring)
     with cluster.connect():
         problem = targets.pose(reader.read(data), tasks)
         columns = list(problem.frame.columns)
@@ -69,6 +77,7 @@ def command(
             groups=groups and find_column(groups, columns, "--groups"),
             time=find_column(time, columns, "--time") if time else False,
             random_state=choice.seed or 0,
+            gap=parse_setting(f"gap={gap or 0}")[1],
         )
         model = choice.build(problem.task)
         results = dc.cross_validate(
@@ -76,7 +85,8 @@ def command(
             problem.frame,
             problem.target,
             cv=plan,
-            scoring=[name.strip() for names in scoring for name in names.split(",")] or None,
+            scoring=measures,
+            pos_label=pos_label,
             sample_weight=problem.weight,
         )
     _show(results, as_json)
@@ -92,7 +102,8 @@ def _show(results: Any, as_json: bool) -> None:
 
     summary = results.select_dtypes("float").agg(["mean", "std"])
     if as_json:
-        print_json({"folds": results.reset_index(), **summary.to_dict("index")})
+        print_json({"folds": results.reset_index(), **summary.to_dict("index"), **results.attrs})
     else:
         folds = results[summary.columns].set_axis([f"fold {at}" for at in results.index])
         print_table(pd.concat([folds, summary]), index=True)
+        show_positive_class(results)

@@ -1,7 +1,8 @@
-"""`dclassify evaluate`: how well a saved model does on a labelled table."""
+"""`dclassify evaluate`: how well saved models do on a labelled table."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -11,50 +12,60 @@ from dclassify.cli.shared import (
     Targets,
     check_writable,
     cluster_options,
+    function_option,
     json_option,
+    load_models,
     note,
     print_json,
     reading_options,
     report_option,
+    unmatched_option,
 )
+from dclassify.cli.shared.measures import pos_label_option
 
 
 @click.command()
-@click.argument("model_path", metavar="MODEL")
+@click.argument("model_path", metavar="MODEL...", nargs=-1, required=True)
 @click.argument("data")
 @click.option("--target", multiple=True, metavar="COLUMN", help="If not named as in training.")
 @click.option("--weight", metavar="COLUMN", help="Row weights.")
+@pos_label_option
+@unmatched_option
+@function_option
 @json_option
 @report_option
 @reading_options
 @cluster_options
 def command(
-    model_path: str,
+    model_path: Sequence[str],
     data: str,
     target: Sequence[str],
     weight: str | None,
+    pos_label: str | None,
+    unmatched: str | None,
+    functions: Sequence[str],
     as_json: bool,
     report: str | None,
     reader: Reader,
     cluster: Cluster,
 ) -> None:
-    """Measure a saved model on a table that has the true answers."""
+    """Measure a saved model on a table that has the true answers.
+
+    Several models are compared with the first, and each difference comes with an interval.
+    """
     if report:
-        check_writable(report, data)
+        check_writable(report, data, *model_path)
+    if len(set(model_path)) < len(model_path):
+        raise click.UsageError("A model is named twice.")
     import dclassify as dc
 
-    model = dc.load(model_path)
-    schema = model.schema_
-    if schema.target is None or isinstance(model, dc.Birch):
-        raise click.UsageError(f"{model_path} predicts no target, so it cannot be evaluated.")
-    if inputs := set(target) & set(schema.names):
-        raise click.UsageError(f"--target {min(inputs)!r} is a column that the model reads.")
-    if target:  # so that the labels are read as the model's own
-        schema = replace(schema, target=replace(schema.target, names=tuple(target)))
+    models = dict(zip(model_path, load_models(model_path, functions, unmatched), strict=True))
+    schema = _schema(models, target)
     with cluster.connect():
         frame = reader.read(data, schema)
         names, weight = Targets(schema.target_names, weight).find(frame)
-        evaluation = dc.evaluate(model, frame, names, sample_weight=weight)
+        judged = models if len(models) > 1 else models[model_path[0]]
+        evaluation = dc.evaluate(judged, frame, names, weight, pos_label=pos_label)
     if as_json:
         print_json(evaluation.to_dict())
     else:
@@ -62,3 +73,22 @@ def command(
     if report:
         evaluation.report().save(report)
         note(f"Wrote {report}.")
+
+
+def _schema(models: dict[str, Any], target: Sequence[str]) -> Any:
+    """The schema by which the table is read for all the models."""
+    from dclassify import Birch
+    from dclassify.ensemble.integration.members import united
+
+    schemas = {path: model.schema_ for path, model in models.items()}
+    for path, schema in schemas.items():
+        if schema.target is None or isinstance(models[path], Birch):
+            raise click.UsageError(f"{path} predicts no target, so it cannot be evaluated.")
+    if len({(s.task, tuple(target) or s.target_names) for s in schemas.values()}) > 1:
+        raise click.UsageError("The models must predict one target. If they do, give --target.")
+    schema = united(schemas)
+    if inputs := set(target) & set(schema.names):
+        raise click.UsageError(f"--target {min(inputs)!r} is a column that the model reads.")
+    if target:  # so that the labels are read as the model's own
+        schema = replace(schema, target=replace(schema.target, names=tuple(target)))
+    return schema

@@ -14,7 +14,9 @@ from dclassify.cli.shared import (
     Targets,
     check_writable,
     cluster_options,
+    function_option,
     json_option,
+    load_models,
     note,
     print_json,
     print_table,
@@ -39,9 +41,10 @@ from dclassify.cli.shared import (
     "settings",
     multiple=True,
     metavar="NAME=VALUE",
-    help="A parameter, such as nu=0.1 or under_weight=3. Repeatable.",
+    help="A parameter, such as loss=log_loss or under_weight=3. Repeatable.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="0 by default.")
+@function_option
 @json_option
 @reading_options
 @cluster_options
@@ -55,6 +58,7 @@ def command(
     weights: str | None,
     settings: Sequence[str],
     seed: int,
+    functions: Sequence[str],
     as_json: bool,
     reader: Reader,
     cluster: Cluster,
@@ -64,7 +68,7 @@ def command(
     given = None if weights is None else _numbers(weights)
     import dclassify as dc
 
-    members = [dc.load(path) for path in paths]
+    members = load_models(paths, functions)
     kind = dc.IntegrationClassifier if members[0].schema_.n_classes else dc.IntegrationRegressor
     model = kind([], cv="prefit", method=method or ("manual" if given else "lp"), weights=given)
     ModelChoice(settings=settings, seed=seed).adjust(model)
@@ -108,6 +112,6 @@ def _show(model: Any, as_json: bool) -> None:
     members = model.members_.reset_index()
     if as_json:
         figures = {name: getattr(model, f"{name}_", None) for name in ("nu", "objective", "gap")}
-        print_json({"method": model.method, "members": members, **figures})
+        print_json({"method": model.method, "loss": model.loss, "members": members, **figures})
     else:
         print_table(members)

@@ -17,6 +17,7 @@ from dclassify.cli.shared import (
     reading_options,
     report_option,
 )
+from dclassify.cli.shared.measures import pos_label_option, show_positive_class
 from dclassify.cli.shared.sweep_file import SweepFile
 
 
@@ -26,6 +27,7 @@ from dclassify.cli.shared.sweep_file import SweepFile
 @click.option("--out", metavar="MODEL", help="Refit the best candidate, and save it.")
 @click.option("--integrated", metavar="MODEL", help="Save the integration of the best few.")
 @click.option("--checkpoint", metavar="PATH", help="Save progress here, and resume from it.")
+@pos_label_option
 @json_option
 @report_option
 @reading_options
@@ -36,6 +38,7 @@ def command(
     out: str | None,
     integrated: str | None,
     checkpoint: str | None,
+    pos_label: str | None,
     as_json: bool,
     report: str | None,
     reader: Reader,
@@ -58,6 +61,8 @@ def command(
         problem = file.targets().pose(file.reader(reader).read(data), tasks)
         sweep = file.build(problem.task, list(problem.frame.columns))
         sweep.set_params(refit=bool(out), checkpoint=checkpoint or file.address("checkpoint"))
+        if pos_label is not None:
+            sweep.set_params(pos_label=pos_label)
         note_resumption(sweep, "fits")
         sweep.fit(problem.frame, problem.target, sample_weight=problem.weight)
         _show(sweep, as_json)
@@ -75,7 +80,8 @@ def _show(sweep: Any, as_json: bool) -> None:
     members = sweep.integration_.members_.reset_index() if sweep.integrate else None
     if as_json:
         best = {"best_score": sweep.best_score_, "best_params": sweep.best_params_}
-        print_json({"measure": sweep.measure_, **best, "results": results, "integration": members})
+        measure = {"measure": sweep.measure_, "positive_class": sweep.positive_class_}
+        print_json({**measure, **best, "results": results, "integration": members})
         return
     others = list(sweep._scoring().measures)[1:] if sweep.scoring else []
     shown = results.filter(
@@ -84,6 +90,7 @@ def _show(sweep: Any, as_json: bool) -> None:
     print_table(shown[results["error"].isna()].rename(columns={"score": sweep.measure_}))
     for failure in results.dropna(subset="error").itertuples():
         click.echo(f"failed: {failure.candidate}: {failure.error}")
+    show_positive_class(sweep.results_)
     if members is not None:
         click.echo()
         print_table(members)

@@ -126,17 +126,20 @@ class Grouped:
     def numbers(self, block: Block) -> Integers:
         groups = block.side(GROUPS) + 0.0  # -0.0 and 0.0 are one group
         if self.fold_of is not None:
-            return self.fold_of.reindex(groups, fill_value=0).to_numpy()
+            return self.fold_of.reindex(groups, fill_value=self.n_folds).to_numpy()
         hashes = pd.util.hash_array(pd.util.hash_array(groups) ^ np.uint64(self.seed))
         return (hashes % np.uint64(self.n_folds)).astype(np.int64)
 
 
-def group(rows: Rows, n_folds: int, n_strata: int, seed: int) -> Job[Grouped]:
+def group(
+    rows: Rows, n_folds: int, n_strata: int, seed: int, least: int | None = None
+) -> Job[Grouped]:
+    """There must be `least` groups, by default one for each fold. Fold 0 is filled first."""
     counts = yield from summarise(partial(_count_groups, rows.weighting, n_strata), _merge_groups)
     if counts is None:
         return Grouped(rows.weighting, n_folds, n_strata, seed, None)
     by_group = counts.unstack(fill_value=0)
-    if len(by_group) < n_folds:
+    if len(by_group) < (least or n_folds):
         raise ValueError(
             f"{n_folds} folds need at least {n_folds} groups, but there are only {len(by_group)}. "
             "Use fewer folds."

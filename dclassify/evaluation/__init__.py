@@ -1,12 +1,14 @@
 """Judging a fitted model on a table: confusion tables, measures and curves."""
 
+from dclassify.evaluation.comparison import Comparison
 from dclassify.evaluation.confusion import Confusion, count_confusion
-from dclassify.evaluation.edge import evaluate, score
+from dclassify.evaluation.edge import evaluate
 from dclassify.evaluation.measures import Measure, default_measures, find_measure
 from dclassify.evaluation.passes import assess, measure
 from dclassify.evaluation.results import Evaluation
 
 __all__ = [
+    "Comparison",
     "Confusion",
     "Evaluation",
     "Measure",
@@ -16,5 +18,4 @@ __all__ = [
     "evaluate",
     "find_measure",
     "measure",
-    "score",
 ]

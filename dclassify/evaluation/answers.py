@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.base.predictor import PREDICTION_CELLS
 from dclassify.data.block import Block
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
@@ -45,7 +44,7 @@ def answer_batches(model: Any, rows: Rows, with_scores: bool, block: Block) -> I
     present = np.flatnonzero(weights > 0)
     if not len(present):
         return
-    for batch in slices(len(present), PREDICTION_CELLS // max(1, rows.schema.n_classes)):
+    for batch in slices(len(present), rows.schema.prediction_rows):
         stop_if_cancelled()
         chosen = batch if len(present) == len(block) else present[batch]
         some, actual = Block.of(block.values[chosen]), block.target[chosen]

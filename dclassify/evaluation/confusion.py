@@ -37,10 +37,18 @@ def share(part: ArrayLike, whole: ArrayLike) -> np.ndarray:
 class Confusion:
     """Measures of a K x K table of weights, or of a K x (K+1) table with undecided rows last.
 
-    The last `n_unseen` classes are labels that the model was not trained on.
+    The last `n_unseen` classes are labels that the model was not trained on. `positive` is the
+    code of the class that precision, recall and F1 are about, if they are about one.
     """
 
-    def __init__(self, counts: ArrayLike, classes: Iterable[Any], n_unseen: int = 0) -> None:
+    def __init__(
+        self,
+        counts: ArrayLike,
+        classes: Iterable[Any],
+        n_unseen: int = 0,
+        positive: int | None = None,
+    ) -> None:
+        self.positive = positive
         self._labels = list(classes)
         self.n_known = len(self._labels) - n_unseen
         counts = np.asarray(counts, dtype=np.float64)
@@ -101,15 +109,15 @@ class Confusion:
     def average(self, name: Rate, how: Average) -> float:
         """One figure for a rate. An undefined rate counts as 0, as in scikit-learn.
 
-        The usual figure is the second class's when the model has two, and otherwise the macro mean.
+        The usual figure is the positive class's, and without one the macro mean.
         """
         if self.total == 0:
             return np.nan
         if how == "micro":
             return float(np.nan_to_num(share(self.right.sum(), self._base(name).sum())))
         rates = np.nan_to_num(self.rate(name))
-        if how == "usual" and self.n_known == 2:
-            return float(rates[1])
+        if how == "usual" and self.positive is not None:
+            return float(rates[self.positive])
         weights = self.actual if how == "weighted" else self._in_use()
         return float(np.average(rates, weights=weights))
 

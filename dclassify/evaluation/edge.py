@@ -1,30 +1,37 @@
 """Evaluating on a table as the caller has it, read by the model's schema."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Predictor
-from dclassify.data.table import Rows, Table
-from dclassify.engine import Job
-from dclassify.evaluation.passes import assess, measure
+from dclassify.data.table import Table
+from dclassify.evaluation.comparison import Comparison, count_groups, jackknife
+from dclassify.evaluation.passes import assess
 from dclassify.evaluation.results import Evaluation
 
-T = TypeVar("T")
 
-
-def evaluate(model: Any, data: Any, target: Any = None, sample_weight: Any = None) -> Evaluation:
-    """Judge a fitted classifier or regressor on a table of any size.
+def evaluate(
+    model: Any, data: Any, target: Any = None, sample_weight: Any = None, *, pos_label: Any = None
+) -> Any:
+    """Judge a fitted classifier or regressor on a table of any size, or compare several.
 
     Parameters
     ----------
-    model : a fitted dclassify estimator, or a fitted `Sweep`
+    model : a fitted dclassify estimator or `Sweep`, or a list or a dict by name of several
     data : pandas or Dask DataFrame, NumPy or Dask array, or the path of a table
     target : a column's name (several, for several targets), or a value per row
         By default, the column that the model was trained to predict.
     sample_weight : a column's name, or a weight per row
+    pos_label : the class that precision, recall, F1 and the areas under curves are about
+        Of two classes, the default is the greater number or boolean, or else the rarer label in
+        training. Of more, it is the mean over all.
+
+    Returns
+    -------
+    An `Evaluation`, or for several models a `Comparison`.
 
     Examples
     --------
@@ -32,17 +39,51 @@ def evaluate(model: Any, data: Any, target: Any = None, sample_weight: Any = Non
     >>> evaluation.measures["accuracy"]
     >>> evaluation.to_html("report.html")
     """
-    return _run(assess, model, data, target, sample_weight)
+    if isinstance(model, Mapping | list | tuple):
+        return _compare(_by_name(model), data, target, sample_weight, pos_label)
+    pos_label = getattr(model, "pos_label", None) if pos_label is None else pos_label
+    model = _as_predictor(model)
+    with model._scoring_table(data, target, sample_weight) as table:
+        return _evaluate(model, table, pos_label)
 
 
-def score(model: Any, data: Any, target: Any, sample_weight: Any, name: str) -> float:
-    """One measure, computed without the others."""
-    return _run(partial(measure, names=[name]), model, data, target, sample_weight)[name]
+def _evaluate(model: Any, table: Table, pos_label: Any) -> Evaluation:
+    evaluation = table.run(assess(model, table.rows, pos_label))
+    evaluation.is_training_table = table.run(table.rows.trained(model.schema_))
+    return evaluation
 
 
-def _run(
-    job: Callable[[Any, Rows], Job[T]], model: Any, data: Any, target: Any, sample_weight: Any
-) -> T:
+def _compare(
+    models: dict[str, Any], data: Any, target: Any, sample_weight: Any, pos_label: Any
+) -> Comparison:
+    schemas = [model.schema_ for model in models.values()]
+    if len({schema.task for schema in schemas}) > 1:
+        raise ValueError("The models to compare must be all classifiers or all regressors.")
+    if target is None and len({schema.target_names for schema in schemas}) > 1:
+        raise ValueError("The models were trained on targets of different names. Give the target.")
+    n_groups = count_groups(max(schema.n_classes for schema in schemas))
+    evaluations: dict[str, Evaluation] = {}
+    replicates: dict[str, pd.DataFrame] = {}
+    for name, model in models.items():
+        with model._scoring_table(data, target, sample_weight) as table:
+            evaluation = evaluations[name] = _evaluate(model, table, pos_label)
+            if evaluation.is_classification:
+                pos_label = evaluation.positive_class  # the first model's holds for all
+            replicates[name] = table.run(jackknife(model, table.rows, pos_label, n_groups))
+    if len({getattr(each, "positive_class", None) for each in evaluations.values()}) > 1:
+        raise ValueError("The models do not have the same classes. Give pos_label.")
+    return Comparison(evaluations, replicates)
+
+
+def _by_name(models: Any) -> dict[str, Any]:
+    if len(models) < 2:
+        raise ValueError("A comparison takes at least two models. Give one model without a list.")
+    if isinstance(models, Mapping):
+        return {str(name): _as_predictor(model) for name, model in models.items()}
+    return {f"model_{number}": _as_predictor(model) for number, model in enumerate(models, 1)}
+
+
+def _as_predictor(model: Any) -> Any:
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, Predictor):
@@ -50,21 +91,4 @@ def _run(
             f"Expected a dclassify classifier or regressor, and {type(model).__name__} is not one. "
             "Judge another library's estimator with dclassify.cross_validate."
         )
-    names = model.schema_.target_names
-    if not isinstance(target, str | None):  # the table is features alone, as for `predict`
-        data = model._input(data)
-    with Table(data, _in_order(target, names), sample_weight, schema=model.schema_) as table:
-        if len(given := table.schema.target_names) != len(names):
-            raise ValueError(f"The model predicts {len(names)} target(s), not {len(given)}.")
-        return table.run(job(model, table.rows))
-
-
-def _in_order(target: Any, names: Sequence[str]) -> Any:
-    """The target, with its columns in the model's order if they have the model's names."""
-    if target is None:
-        return list(names) if names[1:] else names[0]
-    columns = target if isinstance(target, list | tuple) else getattr(target, "columns", ())
-    if len(columns) != len(names) or set(map(str, columns)) != set(names):
-        return target
-    ordered = sorted(columns, key=lambda column: names.index(str(column)))
-    return ordered if columns is target else target[ordered]
+    return model

@@ -83,6 +83,15 @@ def all_measures(classification: bool) -> dict[str, Measure]:
     return {each.name: each for each in (_CLASSIFICATION if classification else _REGRESSION)}
 
 
+def all_tallies(classification: bool) -> set[Tally]:
+    return {each.tally for each in all_measures(classification).values()}
+
+
+def own_name(name: str) -> str:
+    """Our name for a measure of scikit-learn's, whatever its sign."""
+    return _SCIKIT_LEARN_NAMES.get(name, name)
+
+
 def default_measures(classification: bool) -> tuple[str, ...]:
     """Measures that every model can give. The first is the one to rank by."""
     if classification:
@@ -93,7 +102,7 @@ def default_measures(classification: bool) -> tuple[str, ...]:
 def find_measure(name: str, classification: bool) -> Measure:
     """The measure with this name, ours or scikit-learn's."""
     known = all_measures(classification)
-    if measure := known.get(_SCIKIT_LEARN_NAMES.get(name, name)):
+    if measure := known.get(own_name(name)):
         if name.startswith("neg_"):
             negated = partial(_negate, measure.read)
             return Measure(name, measure.tally, negated)

@@ -108,10 +108,11 @@ class Rankings:
     """A ranking for each class of the model, in its order."""
 
     of_class: tuple[Ranking, ...]
+    positive: int | None = None
 
     def average(self, name: str) -> float:
-        """The second class's figure if there are two, else the mean of the classes with rows."""
-        judged = self.of_class[1:] if len(self.of_class) == 2 else self.of_class
+        """The positive class's figure or, without one, the mean of the classes that have rows."""
+        judged = self.of_class if self.positive is None else [self.of_class[self.positive]]
         values = [getattr(ranking, name) for ranking in judged if ranking.positive.any()]
         return float(np.mean(values)) if values else np.nan
 

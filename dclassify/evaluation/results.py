@@ -33,6 +33,10 @@ class Evaluation(EvaluationTables):
         The most by which binning can have moved any class's ROC AUC; 0 if the curves are exact.
     per_target, sample : DataFrame
         In regression: the measures of each target, and some rows' actual and predicted values.
+    positive_class : a label, or None
+        The class of `precision`, `recall`, `f1`, `roc_auc` and `average_precision`.
+    is_training_table : bool
+        Whether these are the rows that the model was trained on.
     n_rows : int
         The rows that have a label and a positive weight.
     """

@@ -15,6 +15,8 @@ from dclassify.evaluation.ranking import Ranking
 class EvaluationTables:
     """All of an `Evaluation` but its text, pictures and reports, which are made from this."""
 
+    is_training_table = False
+
     def __init__(
         self,
         tallies: Mapping[Tally, Any],
@@ -43,8 +45,9 @@ class EvaluationTables:
 
     @property
     def positive_class(self) -> Any:
-        """With two classes, the one that `precision`, `recall` and `f1` refer to; else None."""
-        return self.classes[1] if self._confusion.n_known == 2 else None
+        """The class that `precision`, `recall` and `f1` refer to, or None if they are means."""
+        positive = self._confusion.positive
+        return None if positive is None else self.classes[positive]
 
     @property
     def confusion(self) -> pd.DataFrame:

@@ -16,7 +16,16 @@ COUNT_COLUMNS = ("support", "tp", "fp", "tn", "fn", "undecided", "weight")
 WIDEST_CONFUSION = 12
 LONGEST_TABLE = 60
 
-_MAIN = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss")
+_MAIN = (
+    "accuracy",
+    "balanced_accuracy",
+    "average_accuracy",
+    "precision",
+    "recall",
+    "f1",
+    "roc_auc",
+    "log_loss",
+)
 _MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2")
 
 
@@ -34,6 +43,8 @@ def heading(evaluation: EvaluationTables) -> str:
 
 def notes(evaluation: EvaluationTables) -> Iterable[str]:
     """What a reader must know to read the figures rightly."""
+    if evaluation.is_training_table:
+        yield "This is the model's training table, so the figures flatter it. Judge it on new rows."
     undecided = evaluation.measures["undecided"]
     if not evaluation.is_classification:
         if evaluation.targets[1:]:
@@ -42,7 +53,7 @@ def notes(evaluation: EvaluationTables) -> Iterable[str]:
             yield f"{undecided:.2%} of the rows are undecided, and are left out of the errors."
         return
     if (positive := evaluation.positive_class) is not None:
-        yield f"Precision, recall and F1 are those of class {printable(positive, 40)}."
+        yield f"Precision, recall, F1 and the areas are those of class {printable(positive, 40)}."
     else:
         yield "Precision, recall and F1 are means over the classes."
     commonest = evaluation.confusion.sum(axis=1)
@@ -86,10 +97,13 @@ def as_data(evaluation: EvaluationTables) -> dict[str, Any]:
         "model": evaluation.model,
         "targets": list(evaluation.targets),
         "n_rows": evaluation.n_rows,
+        "is_training_table": evaluation.is_training_table,
         "measures": evaluation.measures,
     }
     if not evaluation.is_classification:
-        return _plain(data | {"per_target": evaluation.per_target.reset_index().to_dict("records")})
+        return as_plain(
+            data | {"per_target": evaluation.per_target.reset_index().to_dict("records")}
+        )
     details = {
         "classes": evaluation.classes.tolist(),
         "positive_class": evaluation.positive_class,
@@ -98,7 +112,7 @@ def as_data(evaluation: EvaluationTables) -> dict[str, Any]:
         "per_class": evaluation.per_class.reset_index().to_dict("records"),
         "roc_auc_error": evaluation.roc_auc_error,
     }
-    return _plain(data | details)
+    return as_plain(data | details)
 
 
 def _table(frame: pd.DataFrame, counts: bool = False) -> str:
@@ -107,11 +121,11 @@ def _table(frame: pd.DataFrame, counts: bool = False) -> str:
     return named.to_string(max_rows=LONGEST_TABLE, sparsify=False)
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: as_plain(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [as_plain(each) for each in value]
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -33,7 +33,10 @@ def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
         title=f"Cross-validation in {len(folds)} folds",
         subject=printable(" ".join(str(model).split()), 300),
         headlines={title_of(name): figure(folds[name].mean()) for name in names},
-        notes=["Each figure is a mean over the folds, measured on rows that the fit did not see."],
+        notes=[
+            "Each figure is a mean over the folds, measured on rows that the fit did not see.",
+            *_positive_class(folds),
+        ],
         sections=[
             Section("Spread", _SPREAD, [*pictures, _grid(titled)]),
             Section("Folds", "", [_grid(table)]),
@@ -70,9 +73,18 @@ def sweep_report(
     if failed.any():
         failures = _grid(table.loc[failed, ["candidate", "error"]])
         sections.append(Section("Failures", "These candidates could not be fitted.", [failures]))
-    notes = ["The best of many scores tends to flatter. Judge the winner on rows kept apart."]
+    notes = [
+        "The best of many scores tends to flatter. Judge the winner on rows kept apart.",
+        *_positive_class(results),
+    ]
     title = f"Sweep of {n_candidates:,} candidates"
     return Report(title, subject, headlines, notes, sections, sheets)
+
+
+def _positive_class(scores: pd.DataFrame) -> list[str]:
+    """A table of scores names it in the heading of its columns."""
+    heading = str(scores.columns.name)
+    return [f"P{heading[1:]}."] if heading.startswith("positive class") else []
 
 
 def _leaderboard(scored: pd.DataFrame, measure: str) -> list[Section]:

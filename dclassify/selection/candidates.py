@@ -16,6 +16,7 @@ from dclassify.ensemble.integration.members import with_seed
 from dclassify.selection.validation import as_predictor
 
 MAX_CANDIDATES = 100_000
+MOST_REPEATS = 1_000
 SIZE = "n_estimators"
 
 
@@ -40,7 +41,7 @@ class Space(NamedTuple):
         return {name: _draw(values, random) for name, values in self.grid.items()}
 
     def fingerprint(self) -> tuple[Any, ...]:
-        """In a form that a checkpoint can hold: a few draws stand for a distribution."""
+        """As checkpoints of the first format knew it: a few draws stand for a distribution."""
         random = np.random.default_rng(0)
         return self.model, {
             name: values if isinstance(values, list) else [_draw(values, random) for _ in range(9)]
@@ -148,11 +149,20 @@ def _plain(value: Any) -> Any:
 def _sample(spaces: list[Space], n_draws: int, random: np.random.Generator) -> list[list[Any]]:
     drawn: list[dict[Hashable, Any]] = [{} for _ in spaces]
     n_left = n_draws
-    for _ in range(50 * n_draws):  # a narrow distribution may hold fewer values than are wanted
-        for space, settings in zip(spaces, drawn, strict=True):
-            if n_left and len(settings) < space.size:
-                setting = space.draw(random)
-                n_left -= settings.setdefault(_key(setting), setting) is setting
+    repeats = [0] * len(spaces)  # how many draws in a row gave nothing new
+
+    def has_more(place: int) -> bool:
+        # A distribution, or a list that repeats a value, does not say how many settings it holds.
+        n_drawn = len(drawn[place])
+        return n_drawn < spaces[place].size and repeats[place] < MOST_REPEATS + 20 * n_drawn
+
+    while n_left and (places := list(filter(has_more, range(len(spaces))))):
+        for place in places:
+            if n_left:
+                setting = spaces[place].draw(random)
+                is_new = drawn[place].setdefault(_key(setting), setting) is setting
+                repeats[place] = 0 if is_new else repeats[place] + 1
+                n_left -= is_new
     return [list(settings.values()) for settings in drawn]
 
 

@@ -14,27 +14,34 @@ import pandas as pd
 from dclassify.base import check_choice
 from dclassify.data import cells
 from dclassify.data.block import Block
-from dclassify.data.folds import Fold, Folds
+from dclassify.data.folds import Fold
 from dclassify.data.inputs import as_table, is_lazy
 from dclassify.data.labels import encode_target
 from dclassify.data.parts import Part
-from dclassify.data.table import Table
-from dclassify.selection.validation import as_predictor, each_fold, fit_fold, sides_for, with_groups
+from dclassify.selection.validation import (
+    as_predictor,
+    each_fold,
+    fit_fold,
+    open_table,
+    with_groups,
+)
 
 METHODS = ("predict", "predict_proba", "decision_function")
-_POSITION = "position"
+_POSITION = "position in the part"
 
 
 def cross_val_predict(
     model: Any,
     data: Any,
     target: Any,
-    cv: int | Folds = 5,
+    cv: Any = 5,
     method: str = "predict",
     *,
     sample_weight: Any = None,
     groups: Any = None,
     random_state: int = 0,
+    ignore: Any = (),
+    kinds: Any = None,
 ) -> Any:
     """Predict each row with the model of the fold that was not trained on it.
 
@@ -54,8 +61,9 @@ def cross_val_predict(
     if folds.repeats > 1:
         raise ValueError("A row has one out-of-fold prediction, so the folds' repeats must be 1.")
     data = as_table(data)
-    sides = sides_for(learner, folds, data, target)
-    with Table(data, target, sample_weight, task=learner._task, sides=sides) as table:
+    with open_table(
+        learner, folds, data, target, sample_weight, ignore=ignore, kinds=kinds
+    ) as table:
         starts = table.layout.part_starts[:-1].tolist()
         plan = table.run(folds._plan(table.rows, random_state, breaks=starts))
         models = table.run(each_fold(partial(fit_fold, learner, table.rows), plan))
@@ -84,6 +92,8 @@ class _OutOfFold:
             block = self._block(usable, start)
             for fold, model in zip(self.folds, self.models, strict=True):
                 positions = usable.sides[_POSITION].to_numpy()[tested := fold.test.holds(block)]
+                if (places[positions] >= 0).any():
+                    raise ValueError("A row has one out-of-fold prediction, but cv tests it twice.")
                 if len(positions):
                     places[positions] = sum(map(len, pieces)) + np.arange(len(positions))
                     pieces.append(getattr(model, self.method)(features[tested]))

@@ -5,34 +5,23 @@ It sends back scores, and no model. If the sweep is to integrate, it also sends 
 fold's test rows, or for a fixed sample of them in a large table.
 """
 
-import operator
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dclassify.base import train
-from dclassify.data.block import Block
 from dclassify.data.folds import Fold
-from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
-from dclassify.data.weightings import Sample, Weighting
-from dclassify.engine import Job, progress, spawn, summarise
-from dclassify.records import stored_as
+from dclassify.data.weightings import Sample
+from dclassify.engine import Job, progress, spawn
 from dclassify.selection.candidates import Candidate, families
-from dclassify.selection.scoring import Scoring, answers
-from dclassify.store import Checkpoint
-
-
-@stored_as("selection.Trial")
-class Trial(NamedTuple):
-    scores: dict[str, float]
-    seconds: float = 0.0
-    said: Any = None  # its answers, if they are kept
-    error: str | None = None
+from dclassify.selection.integration import KeptRows
+from dclassify.selection.saved import SavedWork, Trial
+from dclassify.selection.scoring import Scoring
 
 
 @dataclass
@@ -59,34 +48,40 @@ class Runner:
     rows: Rows
     folds: list[Fold]
     scoring: Scoring
-    kept: list[Weighting] | None  # per fold, the rows whose answers are kept
-    checkpoint: Checkpoint
+    kept: list[KeptRows] | None  # per fold
+    saved: SavedWork
     sample_seed: int
 
     def run(self, candidates: list[Candidate], share: float) -> Job[list[CandidateResult]]:
         """Try the candidates on every fold, with `share` of its training rows."""
         records = {each.number: CandidateResult(each, share) for each in candidates}
-        sound = [each for each in candidates if _has_valid_parameters(records[each.number])]
-        work = [(family, fold) for family in families(sound) for fold in range(len(self.folds))]
+        valid = [each for each in candidates if _has_valid_parameters(records[each.number])]
+        work = [(family, fold) for family in families(valid) for fold in range(len(self.folds))]
+        stored = [self.saved.trials(family, fold, share) for family, fold in work]
+        wanted = [
+            ([each for each in family if each not in found], fold)
+            for (family, fold), found in zip(work, stored, strict=True)
+            if len(found) < len(family)
+        ]
         title = "sweep" if share == 1 else f"sweep on {share:.0%} of the rows"
-        stored = [each for each in work if _name(share, *each) in self.checkpoint]
-        wanted = [each for each in work if _name(share, *each) not in self.checkpoint]
-        with progress(len(work), title, "fit", len(stored)) as bar:
+        with progress(len(work), title, "fit", len(work) - len(wanted)) as bar:
             note = _BestSoFar(self.scoring, len(self.folds), bar.set_postfix_str)
 
-            def enter(family: list[Candidate], fold: int, trials: list[Trial]) -> None:
-                for candidate, trial in zip(family, trials, strict=True):
+            def enter(trials: dict[Candidate, Trial], fold: int) -> None:
+                for candidate, trial in trials.items():
                     records[candidate.number].trials[fold] = trial
                     note(records[candidate.number])
 
-            def finished(place: int, trials: list[Trial]) -> None:
-                if not any(trial.error for trial in trials):  # what failed is tried again
-                    self.checkpoint.save(_name(share, *wanted[place]), trials)
-                enter(*wanted[place], trials)
+            def finished(place: int, results: list[Trial]) -> None:
+                family, fold = wanted[place]
+                trials = dict(zip(family, results, strict=True))
+                if not any(trial.error for trial in results):  # what failed is tried again
+                    self.saved.save_trials(trials, fold, share)
+                enter(trials, fold)
                 bar.update()
 
-            for each in stored:
-                enter(*each, self.checkpoint.load(_name(share, *each)))
+            for (_, fold), found in zip(work, stored, strict=True):
+                enter(found, fold)
             starts = [self._start(family, fold, share) for family, fold in wanted]
             yield from spawn(starts, finished=finished, batched=False)
         return list(records.values())
@@ -116,11 +111,6 @@ class _BestSoFar:
             self.show(f"best {score:.4g}: {record.candidate.label}", refresh=False)
 
 
-def _name(share: float, family: list[Candidate], fold: int) -> str:
-    members = derive_seed(0, repr(share), *(candidate.number for candidate in family))
-    return f"trial-{members:016x}-fold-{fold + 1}"
-
-
 def _has_valid_parameters(record: CandidateResult) -> bool:
     try:
         record.candidate.learner._check_parameters()
@@ -134,7 +124,7 @@ def _failure(error: Exception) -> Trial:
 
 
 def _try_family(
-    learners: list[Any], training: Rows, testing: Rows, scoring: Scoring, kept: Weighting | None
+    learners: list[Any], training: Rows, testing: Rows, scoring: Scoring, kept: KeptRows | None
 ) -> Job[list[Trial]]:
     trials, largest = [], None
     for learner in learners:
@@ -147,17 +137,10 @@ def _try_family(
                 model = largest._prefix(learner.n_estimators)
                 seconds = whole * len(model.estimators_) / len(largest.estimators_)
             scores = yield from scoring.score(model, testing)
-            said = None
-            if kept is not None:
-                said = np.concatenate(
-                    (yield from summarise(partial(_say, model, kept), operator.add))
-                )
-            trials.append(Trial(scores, seconds, said))
+            said, class_scores = (
+                (yield from kept.answers_of(model, testing)) if kept else (None, None)
+            )
+            trials.append(Trial(scores, seconds, said, class_scores=class_scores))
         except Exception as error:
             trials.append(_failure(error))
     return trials
-
-
-def _say(model: Any, kept: Weighting, block: Block) -> list[np.ndarray]:
-    rows = kept.weights(block) > 0
-    return [answers(model, block.take(rows)) if rows.any() else block.target[:0]]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from dclassify.base import as_learner, train
 from dclassify.data.folds import Fold, Folds, as_folds
-from dclassify.data.inputs import as_table
 from dclassify.data.table import Rows, Table
 from dclassify.engine import Job, progress, spawn
 from dclassify.selection.scoring import Scoring
@@ -21,12 +20,15 @@ def cross_validate(
     model: Any,
     data: Any,
     target: Any,
-    cv: int | Folds = 5,
+    cv: Any = 5,
     scoring: Any = None,
     *,
     sample_weight: Any = None,
     groups: Any = None,
     random_state: int = 0,
+    pos_label: Any = None,
+    ignore: Any = (),
+    kinds: Any = None,
 ) -> pd.DataFrame:
     """Score a model on folds that run in parallel: a row per fold, a column per measure.
 
@@ -35,9 +37,9 @@ def cross_validate(
     model : a classifier or regressor, ours or scikit-learn-compatible
     data : pandas or Dask DataFrame, NumPy or Dask array, or the path of a table
     target : a column's name, or a value per row
-    cv : int or Folds, default=5
+    cv : int, Folds, a splitter of scikit-learn's, or a list of pairs of positions, default=5
         A number means shuffled folds, stratified for a classifier.
-    scoring : str, function, or a list or dict of them, optional
+    scoring : str, function, scorer, or a list or dict of them, optional
         A function takes `(actual, predicted)` and, if the rows have weights, `sample_weight`. Or it
         takes one `Evaluation`, and then works on tables of any size.
     sample_weight : a column's name, or a weight per row, optional
@@ -46,15 +48,19 @@ def cross_validate(
         Short for `cv=Folds(groups=...)`.
     random_state : int, default=0
         Seeds the folds. The model keeps its own seed.
+    pos_label : a label, optional
+        The positive class, as for `evaluate`. The result's `attrs["positive_class"]` names it.
+    ignore, kinds : as for `fit`
     """
     learner, folds = as_predictor(model), with_groups(cv, groups)
-    measures = Scoring.of(scoring, learner._task == "classification")
-    data = as_table(data)
-    sides = sides_for(learner, folds, data, target)
-    with Table(data, target, sample_weight, task=learner._task, sides=sides) as table:
+    measures = Scoring.of(scoring, learner._task == "classification", pos_label)
+    with open_table(
+        learner, folds, data, target, sample_weight, ignore=ignore, kinds=kinds
+    ) as table:
+        measures = table.run(measures.for_table(table.rows))
         plan = table.run(folds._plan(table.rows, random_state))
         scores = table.run(each_fold(partial(_score_fold, learner, measures, table.rows), plan))
-    return pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold"))
+    return measures.labelled(pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold")))
 
 
 def as_predictor(model: Any, check: bool = True) -> Any:
@@ -71,11 +77,13 @@ def with_groups(cv: Any, groups: Any) -> Folds:
     return as_folds(cv) if groups is None else replace(as_folds(cv), groups=groups)
 
 
-def sides_for(learner: Any, folds: Folds, data: Any, target: Any) -> dict[str, Any]:
+def open_table(
+    learner: Any, folds: Folds, data: Any, target: Any, sample_weight: Any, **options: Any
+) -> Table:
     if target is None:
         raise ValueError("Cross-validation needs a target: a column's name, or a value per row.")
-    folds._check_time(data)
-    return {**learner._sides(), **folds._sides()}
+    sides = learner._sides() | folds._sides()
+    return Table(data, target, sample_weight, task=learner._task, sides=sides, **options)
 
 
 def each_fold(start: Callable[[Fold], Job[T]], folds: Sequence[Fold]) -> Job[list[T]]:

@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Predictor
+from dclassify.base.state import require
 from dclassify.data.block import Block
 
 
@@ -34,7 +35,7 @@ class BestModelSearch(Predictor):
     def decision_function(self, X: Any) -> Any:
         return self._winner().decision_function(X)
 
-    def predict_table(self, X: Any, keep: Sequence[str] | str = ()) -> Any:
+    def predict_table(self, X: Any, keep: Sequence[str] | str | bool = ()) -> Any:
         return self._winner().predict_table(X, keep)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -64,6 +65,12 @@ class BestModelSearch(Predictor):
 
     def _has_probabilities(self) -> bool:
         return hasattr(self, "predict_proba")
+
+    def _check_state(self) -> None:
+        if (best := getattr(self, "best_estimator_", None)) is not None:
+            require(isinstance(best, Predictor) and hasattr(best, "schema_"), "the best model")
+            require(best.schema_.columns == self.schema_.columns, "the best model's columns")
+            require(np.array_equal(best.schema_.classes, self.schema_.classes), "its classes")
 
     def __sklearn_tags__(self) -> Tags:
         tags, learners = super().__sklearn_tags__(), list(map(get_tags, self._learners()))

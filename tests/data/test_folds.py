@@ -112,7 +112,7 @@ def test_folds_of_a_weighting_divide_its_weight(frame):
         ({"groups": "shpo"}, "Did you mean 'shop'"),
         ({"groups": np.r_[np.nan, np.arange(602)]}, "missing values"),
         ({"time": "shop"}, "not text"),
-        ({"time": "day", "groups": "shop"}, "not both"),
+        ({"gap": 3}, "Give time too"),
         ({"time": "day", "repeats": 2}, "repeats must be 1"),
     ],
 )
@@ -121,6 +121,6 @@ def test_impossible_folds_are_refused(frame, options, message):
         held_out(Folds(**options), frame)
 
 
-def test_a_foreign_splitter_is_refused():
+def test_what_gives_no_folds_is_refused():
     with pytest.raises(ValueError, match=r"dclassify\.Folds"):
-        as_folds(TimeSeriesSplit())
+        as_folds(2.5)

@@ -50,7 +50,8 @@ def expected_measures(frame, classes):
 def test_measures_tables_and_curves_equal_scikit_learn(classes, ties, partitions):
     frame = scored_table(classes, ties=ties)
     data = dd.from_pandas(frame, npartitions=partitions) if partitions else frame
-    found = evaluate(GivenScores().fit(classes), data, "y", sample_weight="w")
+    positive = "yes" if "yes" in classes else None
+    found = evaluate(GivenScores().fit(classes), data, "y", "w", pos_label=positive)
 
     assert found.measures == pytest.approx(expected_measures(frame, classes), abs=1e-12)
     y, scores, w = frame["y"], scores_of(frame), frame["w"]
@@ -100,7 +101,7 @@ def test_undecided_rows_are_counted_apart_and_are_never_right():
 def test_a_label_unseen_in_training_gets_a_row_of_misses():
     frame = scored_table(["b", "c"])
     frame.loc[::10, "y"] = "a"
-    found = evaluate(GivenScores().fit(["b", "c"]), frame)
+    found = evaluate(GivenScores().fit(["b", "c"]), frame, pos_label="c")
     predicted = np.array(["b", "c"])[scores_of(frame).argmax(axis=1)]
     assert found.unseen_classes.tolist() == ["a"]
     expected = metrics.confusion_matrix(frame["y"], predicted, labels=["b", "c", "a"])
@@ -130,7 +131,7 @@ def test_decision_values_give_curves_but_no_log_loss():
     expected = expected_measures(frame, ["a", "b"])["roc_auc"]
     frame[["s0", "s1"]] = 40 * frame[["s0", "s1"]] - 20
     model = GivenScores("decision").fit(["a", "b"])
-    found = evaluate(model, frame, sample_weight="w")
+    found = evaluate(model, frame, sample_weight="w", pos_label="b")
     assert found.measures["roc_auc"] == pytest.approx(expected)
     assert "log_loss" not in found.measures
     with Table(frame, "y", schema=model.schema_) as table:
@@ -178,7 +179,7 @@ def test_votes_are_judged_as_predict_proba_gives_them():
     frame, model = scored_table(["a", "b"], ties=False), GivenScores("votes").fit(["a", "b"])
     expected = expected_measures(frame, ["a", "b"])
     frame[["s0", "s1"]] = frame[["s0", "s1"]].mul(1 + frame.index % 7, axis=0)
-    assert evaluate(model, frame, sample_weight="w").measures == pytest.approx(expected)
+    assert evaluate(model, frame, "y", "w", pos_label="b").measures == pytest.approx(expected)
     assert model.score(frame, frame["y"], frame["w"]) == pytest.approx(expected["accuracy"])
 
 
@@ -192,7 +193,7 @@ def test_measure_follows_the_weighting_and_predicts_no_other_row():
     model = Counting().fit(["a", "b"])
     with Table(frame, "y", schema=model.schema_) as table:
         fold = Sample(table.rows.weighting, 1, 0, 0.3)
-        found = table.run(measure(model, table.rows.weighted(fold), ["f1", "neg_log_loss"]))
+        found = table.run(measure(model, table.rows.weighted(fold), ["f1", "neg_log_loss"], "b"))
     chosen = frame[row_uniforms(1, 0, len(frame)) < 0.3].assign(w=1.0)
     expected = expected_measures(chosen, ["a", "b"])
     assert found == pytest.approx({"f1": expected["f1"], "neg_log_loss": -expected["log_loss"]})

@@ -1,15 +1,18 @@
+from functools import partial
+
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn import metrics
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 import dclassify as dc
-from dclassify.selection import Sweep, search, trials
+from dclassify.selection import Sweep, integration, search, trials
 
 TREES = (dc.DecisionTreeClassifier(), {"max_depth": [1, 3, None]})
 SIZES = {"n_estimators": [2, 5, 3], "estimator__max_depth": [1, 2]}
@@ -154,10 +157,10 @@ def test_the_integration_needs_no_fit_on_a_fold_and_equals_a_fresh_one(frame, fi
 
 
 def test_a_large_table_keeps_a_sample_of_the_answers(frame, monkeypatch, tmp_path):
-    monkeypatch.setattr(search, "KEPT_ANSWERS", 100)
+    monkeypatch.setattr(integration, "KEPT_ANSWERS", 100)
     Sweep([TREES], cv=2, integrate=2, checkpoint=tmp_path).fit(frame, "target")
     for path in tmp_path.glob("trial-*"):
-        assert 25 < len(dc.store.archive.read_stored(path, {}).value[0].said) < 75
+        assert 25 < len(dc.store.archive.read_stored(path, {}).value.said) < 75
 
 
 @pytest.mark.parametrize("strategy", ["replicate", "partition"])
@@ -176,33 +179,71 @@ def test_a_cluster_gives_the_same_leaderboard(frame, small_blocks, on_cluster, s
     pd.testing.assert_frame_equal(sweep.integration_.members_, expected.integration_.members_)
 
 
-def test_an_interrupted_sweep_repeats_no_finished_fit(frame, fits, tmp_path):
-    def accuracy(actual, predicted):
+def test_an_interrupted_sweep_repeats_no_finished_fit(frame, fits, tmp_path, monkeypatch):
+    def train(learner, rows, counted=trials.train):
         if len(fits) == limit:
             raise KeyboardInterrupt
-        return (actual == predicted).mean()
+        return counted(learner, rows)
 
+    monkeypatch.setattr(trials, "train", train)
     wide = (dc.DecisionTreeClassifier(), {"min_samples_leaf": stats.randint(1, 30)})
     options = {"search": "random", "n_iter": 3, "integrate": 2, "random_state": None}
-    sweep = Sweep([wide], cv=3, scoring=accuracy, checkpoint=tmp_path, **options)
+    sweep = Sweep([wide], cv=3, checkpoint=tmp_path, **options)
     limit = 8
     with dask.config.set({"dclassify.threads": 1}), pytest.raises(KeyboardInterrupt):
         sweep.fit(frame, "target")
     limit = None
     first = timeless(sweep.fit(frame, "target"))
-    assert len(fits) == 4 * 3 + 2 + 1  # the trials, the refits, and the one that was cut off
+    assert len(fits) == 4 * 3 + 2  # the trials, and the refits
     pd.testing.assert_frame_equal(timeless(sweep.fit(frame, "target")), first)
-    assert len(fits) == 15
+    assert len(fits) == 14
     with pytest.raises(ValueError, match="other data"):
         sweep.fit(frame[1:], "target")
-    with pytest.raises(ValueError, match="other parameters"):
-        sweep.set_params(cv=2).fit(frame, "target")
 
 
-def test_a_checkpoint_refuses_another_library_before_training(frame, fits, tmp_path):
-    with pytest.raises(TypeError, match="another library's estimator"):
-        Sweep([TREES, LogisticRegression()], checkpoint=tmp_path).fit(frame, "target")
-    assert not fits
+def test_a_later_sweep_runs_only_what_is_new_and_equals_a_fresh_one(frame, fits, tmp_path):
+    def n_fits(depths, **options):
+        candidates = [(TREES[0], {"max_depth": depths}), LogisticRegression()]
+        sweep = Sweep(candidates, **{"cv": 2, "refit": False} | options)
+        expected = timeless(sweep.fit(frame, "target"))
+        fits.clear()
+        found = timeless(sweep.set_params(checkpoint=tmp_path).fit(frame, "target"))
+        pd.testing.assert_frame_equal(found, expected)
+        return len(fits)
+
+    assert n_fits([2, 3]) == 8
+    assert n_fits([1, 2, 3]) == 2
+    assert n_fits([3], scoring="f1") == 0
+    assert n_fits([3], scoring="f1", pos_label="mid") == 6
+    assert n_fits([3], cv=3) == 9
+    assert n_fits([3], scoring=partial(metrics.fbeta_score, beta=2, average="macro")) == 6
+    assert n_fits([3], scoring=partial(metrics.fbeta_score, beta=9, average="macro")) == 6
+    assert n_fits([3], integrate=2) == 6 + 2
+    assert n_fits([3], integrate=2) == 1  # a file cannot hold the other library's refit
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", "f1"])
+def test_an_integration_is_as_good_as_the_winner_by_the_sweeps_measure(scoring):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 4))
+    y = (X[:, 0] + X[:, 1] + 2 * random.normal(size=6000) > 2).astype(int)
+    grid = {"max_depth": [3, 4], "class_weight": [None, "balanced"]}
+    sweep = Sweep([(TREES[0], grid)], cv=3, scoring=scoring, integrate=4).fit(X[:2000], y[:2000])
+    scorer = partial(metrics.get_scorer(scoring), X=X[2000:], y_true=y[2000:])
+    assert scorer(sweep.integration_) > scorer(sweep.best_estimator_) - 0.01
+
+
+def test_the_winner_and_the_integration_do_without_the_folds_column(frame):
+    sweep = Sweep([TREES], cv=dc.Folds(2, groups="noise"), integrate=2).fit(frame, "target")
+    for model in (sweep.best_estimator_, sweep.integration_, *sweep.integration_.estimators_):
+        assert "noise" not in model.schema_.names
+
+
+@pytest.mark.parametrize("depths", [[1, 2, 2, 3], stats.randint(1, 4)])
+def test_a_random_search_ends_when_its_grid_is_used_up(frame, depths):
+    n_iter = 10**12 if isinstance(depths, list) else 100_000
+    sweep = Sweep([(TREES[0], {"max_depth": depths})], cv=2, search="random", n_iter=n_iter)
+    assert sorted(sweep.fit(frame, "target").results_["param_max_depth"].dropna()) == [1, 2, 3]
 
 
 def test_a_sweep_can_be_cross_validated_itself(frame):
@@ -230,6 +271,7 @@ def test_progress_names_the_best_so_far(frame, capsys, monkeypatch):
         ({"candidates": [TREES, dc.DecisionTreeRegressor()]}, "all classifiers or all"),
         ({"search": "halfing"}, "Did you mean 'halving'"),
         ({"scoring": "rmse"}, "not a measure of classification"),
+        ({"candidates": [(TREES[0], {"max_depth": range(1, 200)})], "cv": 9999}, "times folds"),
         ({"integrate": 1}, "at least 2"),
     ],
 )

@@ -23,13 +23,12 @@ unmatched_option = click.option(
 
 def load_model(path: str, functions: Sequence[str] = (), unmatched: str | None = None) -> Any:
     """The model in a file, given the values of --function and --unmatched."""
-    (model,) = load_models([path], functions)
-    if unmatched:
-        _set_unmatched(model, unmatched)
-    return model
+    return load_models([path], functions, unmatched)[0]
 
 
-def load_models(paths: Sequence[str], functions: Sequence[str] = ()) -> list[Any]:
+def load_models(
+    paths: Sequence[str], functions: Sequence[str] = (), unmatched: str | None = None
+) -> list[Any]:
     """Refuses a --function that none of the models takes."""
     import dclassify as dc
 
@@ -42,6 +41,8 @@ def load_models(paths: Sequence[str], functions: Sequence[str] = ()) -> list[Any
                 f"--function: the model was trained with no function {name!r}. To give one under "
                 "another name, write PARAMETER=MODULE:FUNCTION."
             )
+    if unmatched:
+        _set_unmatched(models, unmatched)
     return models
 
 

@@ -1,7 +1,7 @@
 """A sweep file: TOML that names a table, the folds, and models with their grids."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from dclassify.cli.shared.functions import function_or_text
 from dclassify.cli.shared.messages import suggestion
 from dclassify.cli.shared.models import WORDS, ModelChoice
 from dclassify.cli.shared.reading import Reader
@@ -19,6 +20,7 @@ MAX_BYTES = 2**20
 TEXT, TEXTS, WHOLE, NUMBER = "text", "text or a list of texts", "a whole number", "a number"
 FLAG, TABLE, TABLES = "true or false", "a table", "one or more [[candidates]] tables"
 TIME = "a column's name, or true for the order of the rows"
+LABEL, GAP = "a label", 'a number, or a duration such as "7D"'
 _TYPES: dict[str, tuple[type, ...]] = {
     TEXT: (str,),
     TEXTS: (str,),
@@ -26,6 +28,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
     NUMBER: (int, float),
     FLAG: (bool,),
     TIME: (str, bool),
+    LABEL: (str, int, float, bool),
+    GAP: (str, int, float),
     TABLE: (dict,),
     TABLES: (),
 }
@@ -33,6 +37,7 @@ _ITEM_TYPES = {TEXTS: str, TABLES: dict}
 
 _SEARCH_KEYS = {
     "scoring": TEXTS,
+    "pos_label": LABEL,
     "search": TEXT,
     "n_iter": WHOLE,
     "factor": NUMBER,
@@ -49,7 +54,14 @@ _KEYS = _SEARCH_KEYS | {
     "folds": TABLE,
     "candidates": TABLES,
 }
-_FOLD_KEYS = {"n_folds": WHOLE, "repeats": WHOLE, "stratified": FLAG, "groups": TEXT, "time": TIME}
+_FOLD_KEYS = {
+    "n_folds": WHOLE,
+    "repeats": WHOLE,
+    "stratified": FLAG,
+    "groups": TEXT,
+    "time": TIME,
+    "gap": GAP,
+}
 _READ_KEYS = {
     **dict.fromkeys(["sep", "decimal", "date_order", "encoding", "sheet"], TEXT),
     **dict.fromkeys(["missing", "categorical", "numeric", "ignore"], TEXTS),
@@ -115,6 +127,8 @@ class SweepFile:
                     folds[key] = find_column(folds[key], columns, f"[folds] {key}")
             pairs = [self._pair(place, task) for place in range(len(self._choices()))]
             options = {key: self.entries[key] for key in _SEARCH_KEYS if key in self.entries}
+            if "scoring" in options:
+                options["scoring"] = list(map(self._function_or_text, options["scoring"]))
             sweep = Sweep(pairs, cv=Folds(**folds), random_state=self._seed, **options)
             sweep._check_parameters()
         return sweep
@@ -122,6 +136,17 @@ class SweepFile:
     @property
     def _seed(self) -> int:
         return self.entries.get("seed", 0)
+
+    def _function_or_text(self, text: str) -> Any:
+        """In `module:function`, a file beside this one comes before any other module."""
+        module, colon, name = text.rpartition(":")
+        file = Path(self.path).parent / f"{module.removesuffix('.py')}.py"
+        return function_or_text(f"{file}:{name}" if colon and file.is_file() else text)
+
+    def _value(self, given: Any) -> Any:
+        if type(given) is not str:
+            return given
+        return WORDS[given.lower()] if given.lower() in WORDS else self._function_or_text(given)
 
     def _choices(self) -> list[ModelChoice]:
         entries = self.entries["candidates"]
@@ -134,7 +159,7 @@ class SweepFile:
 
         with _blaming(f"candidate {place + 1}"):
             given = self.entries["candidates"][place].get("grid", {})
-            pair = self._choices()[place].build(task), dict(_grid(given))
+            pair = self._choices()[place].build(task), dict(_grid(given, self._value))
             as_spaces([pair])
         return pair
 
@@ -179,18 +204,20 @@ def _checked(table: dict[str, Any], kinds: Mapping[str, str], required: Any = ()
     return checked
 
 
-def _grid(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _grid(
+    table: dict[str, Any], read: Callable[[Any], Any], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
     """`estimator.max_depth`, which TOML reads as a nested table, means `estimator__max_depth`."""
     for name, given in table.items():
         if name == "estimator":
             if not isinstance(given, dict):
                 raise ValueError("Name an ensemble's member with base, outside the grid.")
-            yield from _grid(given, f"{prefix}estimator__")
+            yield from _grid(given, read, f"{prefix}estimator__")
         elif isinstance(given, dict) and name not in ("class_weight", "update_coefficient"):
             yield prefix + name, _distribution(name, given)
         else:
             values = given if isinstance(given, list) else [given]
-            yield prefix + name, [WORDS.get(v.lower(), v) if type(v) is str else v for v in values]
+            yield prefix + name, list(map(read, values))
 
 
 def _distribution(name: str, table: dict[str, Any]) -> Any:

@@ -3,23 +3,23 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from dclassify.base import Predictor, as_learner, check_choice, check_number, train
+from dclassify.base import Predictor, as_learner, check_choice, check_number, warn_if_set
+from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
 from dclassify.data.folds import as_folds
-from dclassify.data.inputs import as_table
 from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows, Table
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
-from dclassify.engine import Job, progress, spawn, workspace
+from dclassify.engine import Job, progress, spawn, together, workspace
 from dclassify.ensemble.integration import members, weighing
 from dclassify.ensemble.integration.held_out import FromModels, HeldOut
 from dclassify.ensemble.integration.solver import Solution
@@ -31,6 +31,7 @@ PREFIT = "prefit"
 class Integration(Predictor):
     estimators: Any
     method: str
+    loss: str
     weights: Any
     cv: Any
     tol: float
@@ -39,6 +40,7 @@ class Integration(Predictor):
     weights_: Floats
     errors_: Floats
 
+    _losses: ClassVar[tuple[str, ...]]  # the first is the default
     _shows_members = False
 
     @property
@@ -46,9 +48,12 @@ class Integration(Predictor):
         """Each member's weight and held-out error, by name."""
         check_is_fitted(self)
         names = pd.Index(list(self._named()), name="member")
-        return pd.DataFrame({"weight": self.weights_, "error": self.errors_}, names)
+        table = pd.DataFrame({"weight": self.weights_, "error": self.errors_}, names)
+        return table.assign(weighted_by_class=True) if self._weighs_classes() else table
 
-    def predict_table(self, X: Any, keep: Sequence[str] | str = (), members: bool = False) -> Any:
+    def predict_table(
+        self, X: Any, keep: Sequence[str] | str | bool = (), members: bool = False
+    ) -> Any:
         """The result table. `members` adds each member's prediction and weight."""
         shown = copy.copy(self)
         shown._shows_members = members
@@ -75,8 +80,18 @@ class Integration(Predictor):
     def _solve(self, held_out: HeldOut, found: weighing.MemberErrors) -> Job[Solution]:
         raise NotImplementedError
 
+    def _select_one(self, held_out: HeldOut) -> Job[Floats]:
+        raise NotImplementedError
+
     def _needs_errors(self) -> bool:
         return True
+
+    def _weighs_classes(self) -> bool:
+        return getattr(self, "class_weight", None) is not None
+
+    def _unused_parameters(self) -> list[str]:
+        """Those that this method has no use for."""
+        return [] if self.method == "lp" else ["loss", "tol"]
 
     def _named(self) -> dict[str, Any]:
         """Empty if `estimators` is malformed, which only `fit` may complain of."""
@@ -108,6 +123,7 @@ class Integration(Predictor):
             if not self._is_prefit():
                 member._check_parameters()
         check_choice("method", self.method, METHODS)
+        check_choice("loss", self.loss, self._losses)
         check_number("tol", self.tol, at_least=1e-8, below=1)
         if isinstance(self.cv, str):
             check_choice("A text as cv", self.cv, [PREFIT])
@@ -117,6 +133,19 @@ class Integration(Predictor):
             raise ValueError("method='manual' and weights go together. Give both, or neither.")
         if self.weights is not None:
             self._manual_weights()
+
+    def _check_state(self) -> None:
+        n_members = len(self._named())
+        require(
+            isinstance(self.estimators_, list) and len(self.estimators_) == n_members, "members"
+        )
+        require_array("weights_", self.weights_, np.floating, [n_members])
+        require((self.weights_ >= 0).all() and np.isclose(self.weights_.sum(), 1), "weights_")
+        require_array("errors_", self.errors_, np.floating, [n_members])
+        for member in self.estimators_:
+            require(isinstance(member, Predictor) and hasattr(member, "schema_"), "a member")
+            require(member.schema_.task == self.schema_.task, "a member's task")
+            require(set(member.schema_.names) <= set(self.schema_.names), "a member's columns")
 
     def _manual_weights(self) -> Floats:
         names, given = list(self._named()), self.weights
@@ -135,23 +164,30 @@ class Integration(Predictor):
     def _sides(self) -> dict[str, Any]:
         return {} if self._is_prefit() else super()._sides() | as_folds(self.cv)._sides()
 
-    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
-        if not self._is_prefit():
-            data = as_table(data)
-            as_folds(self.cv)._check_time(data)
-            return super()._open_table(data, target, sample_weight)
-        return Table(data, target, sample_weight, task=self._task, schema=self._members_schema())
+    def _open_table(self, data: Any, target: Any, sample_weight: Any, **options: Any) -> Table:
+        if self._is_prefit():
+            options["schema"] = self._members_schema()
+        return super()._open_table(data, target, sample_weight, **options)
 
     def _members_schema(self) -> Schema:
-        schemas = (member.schema_ for member in self._members())
-        return members.united(dict(zip(self._named(), schemas, strict=True)))
+        schemas = dict(zip(self._named(), (each.schema_ for each in self._members()), strict=True))
+        for name, schema in schemas.items():
+            if len(schema.target_names) != 1:
+                raise ValueError(
+                    f"Integration takes models of one target, and {name!r} is not one."
+                )
+        return members.united(schemas)
 
     def _learn(self, rows: Rows) -> Job[None]:
+        setting = f"loss={self.loss!r}" if self.method == "lp" else f"method={self.method!r}"
+        warn_if_set(self, self._unused_parameters(), f"with {setting}")
         seed = self._seed()
         tests: list[Weighting] = [rows.weighting]
+        seen: list[bool] = []
         if self._is_prefit():
             self.estimators_ = self._members()
             judged = [self.estimators_]
+            seen = yield from self._find_trained_members(rows)
         else:
             needed = self._needs_errors()
             folds = (yield from as_folds(self.cv)._plan(rows, seed)) if needed else []
@@ -167,11 +203,28 @@ class Integration(Predictor):
                 space.append(models)
             draws = derive_seed(seed, "integration")
             yield from self._weigh(FromModels(space, tuple(tests), rows.schema, draws))
+        if any(seen):
+            self.errors_ = np.where(seen, np.nan, self.errors_)
+
+    def _find_trained_members(self, rows: Rows) -> Job[list[bool]]:
+        """Which were trained on these rows. Only weights that are given can do with those."""
+        seen = yield from together(rows.trained(member.schema_) for member in self.estimators_)
+        if any(seen) and self.method != "manual":
+            names = [name for name, is_seen in zip(self._named(), seen, strict=True) if is_seen]
+            raise ValueError(
+                f"This is the training table of {listing(names)}, so the member that overfits most "
+                "would win. Give rows that the members have not seen, or unfitted members and cv=5."
+            )
+        return seen
 
     def _fit_members(self, rows: Rows, weightings: list[Weighting], seed: int) -> Job[list[Any]]:
         """Every member under each weighting, all in parallel."""
         learners = [members.with_seed(member, seed) for member in self._members()]
-        starts = [partial(train, each, rows.weighted(w)) for w in weightings for each in learners]
+        starts = [
+            partial(members.train_member, each, rows.weighted(w))
+            for w in weightings
+            for each in learners
+        ]
         with progress(len(starts), "members", "fit") as bar:
             fitted = yield from spawn(starts, finished=lambda *_: bar.update())
         for member in fitted:
@@ -180,14 +233,17 @@ class Integration(Predictor):
 
     def _weigh(self, held_out: HeldOut) -> Job[None]:
         found = yield from weighing.member_errors(held_out)
+        yield from self._calibrate(held_out, found.n_rows)
         self.errors_ = found.errors
         if self.method == "manual":
             self.weights_ = self._manual_weights()
         elif self.method == "lp":
             self.weights_, self.objective_, self.gap_ = yield from self._solve(held_out, found)
         else:
-            assert isinstance(held_out, FromModels)
-            self.weights_ = yield from weighing.select_one(held_out, self.method)
+            self.weights_ = yield from self._select_one(held_out)
+
+    def _calibrate(self, held_out: HeldOut, n_rows: int) -> Job[None]:
+        yield from ()
 
     def _ask(self, block: Block, member: int, rows: Integers | slice) -> np.ndarray:
         some = block if isinstance(rows, slice) else block.take(rows)
@@ -202,9 +258,13 @@ class Integration(Predictor):
             columns |= {f"predicted_{name}": answers, f"weight_{name}": self.weights_[member]}
         return pd.DataFrame(columns)
 
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Members": self.members_}
+
     def _describe(self) -> list[str]:
-        lines = [f"Method: {self.method}"]
-        for name, (weight, error) in self.members_.iterrows():
-            judged = "" if np.isnan(error) else f", held-out error {error:.4g}"
+        lines = [f"Method: {self.method}" + (f", for {self.loss}" if self.method == "lp" else "")]
+        how = " (weighted by class)" if self._weighs_classes() else ""
+        for name, weight, error in zip(self._named(), self.weights_, self.errors_, strict=True):
+            judged = "" if np.isnan(error) else f", held-out error {error:.4g}{how}"
             lines.append(f"  {name}: weight {weight:.4f}{judged}")
         return lines

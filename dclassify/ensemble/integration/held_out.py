@@ -6,7 +6,7 @@ The answers stay with their block, as a cache that is rebuilt from the models if
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from dclassify.data.block import Block
 from dclassify.data.inputs import slices
 from dclassify.data.randomness import row_uniforms
 from dclassify.data.schema import Schema
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Workspace, parallel_map
 from dclassify.ensemble.integration import members
-
-BATCH_CELLS = 2**21
 
 
 class Outcomes(NamedTuple):
@@ -45,9 +43,20 @@ class Outcomes(NamedTuple):
     def where(self, rows: np.ndarray | slice) -> "Outcomes":
         return Outcomes(*(each[rows] for each in self))
 
+    def ask(self, member: int, rows: Integers | slice) -> np.ndarray:
+        return self.answers[rows, member]
+
     @property
     def missed(self) -> np.ndarray:
         return self.answers != self.actual[:, None]
+
+
+class Scores(NamedTuple):
+    """Classifiers' probabilities, or decision values, on some rows."""
+
+    values: Floats  # rows x members x classes
+    actual: np.ndarray
+    weights: Floats
 
 
 class HeldOut(Protocol):
@@ -56,6 +65,9 @@ class HeldOut(Protocol):
         """The scope for caches."""
 
     def outcomes(self, block: Block) -> Outcomes: ...
+
+    def scores(self, block: Block, share: float = 1.0) -> Iterator[Scores]:
+        """In batches of bounded size. A random `share` of the rows is enough."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +82,11 @@ class FromModels:
     def outcomes(self, block: Block) -> Outcomes:
         return block.cached("outcomes", partial(self._predict, block), self.space)
 
-    def probability_errors(self, block: Block) -> Iterator[tuple[Floats, Floats]]:
-        """Batches of 1 less each member's probability of the true class, and the rows' weights."""
-        for models, rows, weights in self._batches(block):
-            some, truth = block.take(rows), (np.arange(len(rows)), block.target[rows])
-            chances = [members.probabilities(model, self.schema, some)[truth] for model in models]
-            yield 1 - np.column_stack(chances), weights
+    def scores(self, block: Block, share: float = 1.0) -> Iterator[Scores]:
+        drawn = row_uniforms(self.seed, block.start, len(block)) < share
+        for models, rows, weights in self._batches(block, drawn):
+            ask = partial(members.scores, schema=self.schema, block=block.take(rows))
+            yield Scores(np.stack(parallel_map(ask, models), axis=1), block.target[rows], weights)
 
     def _predict(self, block: Block) -> Outcomes:
         draws = row_uniforms(self.seed, block.start, len(block))
@@ -87,21 +98,26 @@ class FromModels:
             pieces.append(Outcomes.of(given, block.target[rows], weights, draws[rows]))
         return Outcomes(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    def _batches(self, block: Block) -> Iterator[tuple[list[object], np.ndarray, Floats]]:
+    def _batches(
+        self, block: Block, wanted: Any = True
+    ) -> Iterator[tuple[list[object], np.ndarray, Floats]]:
         for models, test in zip(self.space.items, self.tests, strict=True):
             weights = test.weights(block)
-            tested = np.flatnonzero(weights > 0)
-            for batch in slices(len(tested), BATCH_CELLS // max(1, self.schema.n_classes)):
+            tested = np.flatnonzero((weights > 0) & wanted)
+            for batch in slices(len(tested), self.schema.prediction_rows):
                 if len(rows := tested[batch]):
                     yield models, rows, weights[rows]
 
 
 @dataclass(frozen=True)
 class FromMemory:
-    """The one item of `space` is `Outcomes` that were found earlier. The blocks share them out."""
+    """`space` holds `Outcomes` and any `Scores` that were found earlier. The blocks share them."""
 
     space: Workspace
     n_blocks: int
 
     def outcomes(self, block: Block) -> Outcomes:
         return self.space[0].where(slice(block.index, None, self.n_blocks))
+
+    def scores(self, block: Block, share: float = 1.0) -> Iterator[Scores]:
+        yield Scores(*(each[block.index :: self.n_blocks] for each in self.space[1]))

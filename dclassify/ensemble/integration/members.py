@@ -18,7 +18,10 @@ from dclassify.base import as_learner
 from dclassify.data.block import Block
 from dclassify.data.labels import class_codes, find_classes
 from dclassify.data.schema import Column, Schema, Target, require_columns
+from dclassify.data.table import Rows
 from dclassify.data.types import Floats
+from dclassify.engine import Job
+from dclassify.evaluation.calibration import apply_softmax
 
 
 def with_seed(learner: Any, seed: int) -> Any:
@@ -29,6 +32,12 @@ def with_seed(learner: Any, seed: int) -> Any:
         if name.rpartition("__")[2] == "random_state" and value is None
     )
     return clone(learner).set_params(**dict.fromkeys(unset, seed % 2**32))
+
+
+def train_member(learner: Any, rows: Rows) -> Job[Any]:
+    member = clone(learner)
+    member._is_member = True  # a nu-SVM then lowers nu to what its weights allow
+    return member._train(rows)
 
 
 def as_fitted(name: str, model: Any) -> Any:
@@ -62,8 +71,6 @@ def united(schemas: Mapping[str, Schema]) -> Schema:
     (first_name, first), *_ = schemas.items()
     columns: dict[str, Column] = {}
     for member, schema in schemas.items():
-        if len(schema.target_names) != 1:
-            raise ValueError(f"Integration takes models of one target, and {member!r} is not one.")
         if not (first.named and schema.named) and schema.inputs != first.inputs:
             raise ValueError(
                 f"The columns of {first_name!r} and {member!r} cannot be matched. "
@@ -73,10 +80,19 @@ def united(schemas: Mapping[str, Schema]) -> Schema:
             known = columns.setdefault(column.name, column)
             _check_kinds(known, column)
             levels = tuple(dict.fromkeys(known.levels + column.levels))
-            columns[column.name] = replace(known, levels=levels)
+            columns[column.name] = replace(
+                known, levels=levels, has_other=known.has_other and levels == known.levels
+            )
     inputs = tuple(dict.fromkeys(name for schema in schemas.values() for name in schema.inputs))
-    target = Target(first.target_names, _all_classes(schemas) if first.n_classes else None)
-    return Schema(tuple(columns[n] for n in inputs if n in columns), inputs, first.named, target)
+    places = {name: place for place, name in enumerate(inputs)}
+    ordered = sorted(columns.values(), key=lambda column: places.get(column.name, len(places)))
+    target = first.target
+    if first.n_classes and len(classes := _all_classes(schemas)) > first.n_classes:
+        target = Target(first.target_names, classes)
+    trained_on = tuple(dict.fromkeys(each for s in schemas.values() for each in s.trained_on))
+    return replace(
+        first, columns=tuple(ordered), inputs=inputs, target=target, trained_on=trained_on
+    )
 
 
 def _check_kinds(one: Column, other: Column) -> None:
@@ -109,11 +125,22 @@ def answer(member: Any, schema: Schema, block: Block) -> np.ndarray:
     return np.append(_class_places(member, schema), -1)[member._labels(own)]
 
 
-def probabilities(member: Any, schema: Schema, block: Block) -> Floats:
-    shares = np.zeros((len(block), schema.n_classes))
+def scores(member: Any, schema: Schema, block: Block) -> Floats:
+    """Its probabilities or, if it has none, its decision values. NaN for a class that it lacks."""
+    values = np.full((len(block), schema.n_classes), np.nan)
     own = _translated(block, schema, member.schema_)
-    shares[:, _class_places(member, schema)] = member._probabilities(own)
-    return np.nan_to_num(shares, copy=False)  # an undecided row gives no class a chance
+    given = (
+        member._probabilities(own) if member._has_probabilities() else member._predict(own).scores
+    )
+    values[:, _class_places(member, schema)] = given
+    return values
+
+
+def as_probabilities(scores: Floats, calibration: Floats | None) -> Floats:
+    """A class without a score gets no chance, so a row that is undecided is all zeros."""
+    if calibration is None:
+        return np.nan_to_num(scores).astype(np.float64, copy=False)
+    return apply_softmax(scores, calibration) * ~np.isnan(scores)
 
 
 def _class_places(member: Any, schema: Schema) -> np.ndarray:
@@ -132,7 +159,10 @@ def _translated(block: Block, source: Schema, wanted: Schema) -> Block:
         given = source.columns[position_of[column.name]]
         _check_kinds(given, column)
         if given.levels != column.levels:
-            codes = np.append(column.level_index.get_indexer(given.level_index), -1)
+            codes = column.level_index.get_indexer(given.level_index)
+            codes = np.append(
+                np.where((codes < 0) & column.has_other, len(column.levels) - 1, codes), -1
+            )
             found = codes[np.nan_to_num(values[:, place], nan=-1).astype(np.intp)]
             values[:, place] = np.where(found < 0, np.nan, found)
     return Block.of(values)

@@ -1,16 +1,16 @@
 """Solving the integration program on a table of any size.
 
-Equal rows of errors merge into one with their summed weight. If few rows remain, they make the
-exact program. Otherwise the rows stay where they are, and cutting planes (Kelley, 1960) stand for
-them: each pass measures the loss and its slope at a few points, which bounds the optimum from
-above, and the program over all planes so far bounds it from below. The points lie between the best
-one so far and the program's own answer (in-out separation; Ben-Ameur and Neto, 2007), because that
-answer alone jumps from corner to corner and needs several times the passes.
+Equal rows of errors merge into one with their summed weight. If few rows remain, and the loss is
+piecewise linear, they make the exact program. Otherwise the rows stay where they are, and cutting
+planes (Kelley, 1960) stand for them: each pass measures the loss and its slope at a few points,
+which bounds the optimum from above, and the program over all planes so far bounds it from below.
+The points lie between the best one so far and the program's own answer (in-out separation;
+Ben-Ameur and Neto, 2007), because that answer alone jumps from corner to corner and needs several
+times the passes.
 
 A pass sends back a few numbers per member. Each block keeps its merged errors.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -20,11 +20,13 @@ import numpy as np
 from dclassify.data.block import Block
 from dclassify.data.types import Floats, Mask
 from dclassify.engine import Job, progress, summarise, together
-from dclassify.ensemble.integration.program import Loss, PlaneProgram, RowProgram, SolverError
+from dclassify.ensemble.integration.highs import SolverError
+from dclassify.ensemble.integration.losses import AbsoluteLoss, LogLoss, Loss
+from dclassify.ensemble.integration.program import PlaneProgram, RowProgram
 
 MAX_EXACT_ROWS = 1_000
 MAX_PASSES = 1_000
-STEPS = np.array([0.03, 0.1, 0.3, 1.0])  # from the best point towards the program's answer
+STEPS = np.array([[0.03], [0.1], [0.3], [1.0]])  # from the best point to the program's answer
 
 ErrorRows = tuple[np.ndarray, Floats]  # errors (rows x members), and each row's weight
 Errors = Callable[[Block], ErrorRows]
@@ -33,7 +35,7 @@ Errors = Callable[[Block], ErrorRows]
 class Solution(NamedTuple):
     """`objective` is reached by these weights, and is within `gap` of the least possible.
 
-    The gap is a share of the objective in regression. A margin is already on a scale of 1.
+    The gap is a share of the objective but for a margin, which is already on a scale of 1.
     """
 
     weights: Floats
@@ -55,12 +57,12 @@ def merge_misses(missed: Mask, weights: Floats) -> ErrorRows:
 
 
 def solve(errors: Errors, losses: Sequence[Loss], tolerance: float) -> Job[list[Solution]]:
-    """The optimum of each loss on the same rows. All the losses are of one task."""
+    """The optimum of each loss on the same rows. All the losses are of one kind."""
+    linear = [loss for loss in losses if isinstance(loss, AbsoluteLoss)]
     merge = partial(_join_few, losses[0].has_margin)
-    few = yield from summarise(partial(_few_rows, errors), merge)
-    if few is None:
-        return (yield from together(_solve_by_planes(errors, loss, tolerance) for loss in losses))
-    return [_solve_exactly(loss, few[0], few[1] / few[1].sum()) for loss in losses]
+    if linear and (few := (yield from summarise(partial(_few_rows, errors), merge))):
+        return [_solve_exactly(loss, few[0], few[1] / few[1].sum()) for loss in linear]
+    return (yield from together(_solve_by_planes(errors, loss, tolerance) for loss in losses))
 
 
 def _few_rows(errors: Errors, block: Block) -> ErrorRows | None:
@@ -80,10 +82,10 @@ def _if_few(rows: ErrorRows) -> ErrorRows | None:
     return rows if len(rows[1]) <= MAX_EXACT_ROWS else None
 
 
-def _solve_exactly(loss: Loss, errors: np.ndarray, shares: Floats) -> Solution:
+def _solve_exactly(loss: AbsoluteLoss, errors: np.ndarray, shares: Floats) -> Solution:
     if perfect := _perfect_member(loss, loss.of_each_member(errors, shares)):
         return perfect
-    point, objective = RowProgram(loss, errors, shares).solve()
+    point, objective = RowProgram(loss, errors, shares).optimum()
     return Solution(point[:-1], objective)
 
 
@@ -94,41 +96,49 @@ def _perfect_member(loss: Loss, costs: Floats) -> Solution | None:
 
 
 def _solve_by_planes(errors: Errors, loss: Loss, tolerance: float) -> Job[Solution]:
-    sums = yield from summarise(partial(_member_costs, errors, loss), operator.add)
-    costs, total_weight = sums[:-1] / sums[-1], sums[-1]
+    points, planes = yield from _planes_at(errors, loss, None)
+    costs = planes.diagonal()
+    if isinstance(loss, LogLoss):
+        costs = costs.round(9)  # it has no unit, and so small a loss is only rounding
     if perfect := _perfect_member(loss, costs):
         return perfect
     program = PlaneProgram(loss, costs)
-    points = np.eye(len(costs), len(costs) + 1)
     best, upper = points[0], np.inf
     with progress(None, "cutting planes", "pass") as bar:
         for _ in range(MAX_PASSES):
-            visit = partial(_slopes, errors, loss, points)
-            slopes = (yield from summarise(visit, operator.add)) / total_weight
-            objectives = (slopes * points).sum(axis=1) - points[:, -1]
+            objectives = (planes * points).sum(axis=1) - points[:, -1]
             if objectives.min() < upper:
                 best, upper = points[objectives.argmin()], float(objectives.min())
-            program.add(slopes)
-            answer, lower = program.solve()
+            program.add(planes)
+            answer, lower = program.optimum()
             # Errors that all but cancel leave no objective to take a share of.
             scale = 1.0 if loss.has_margin else max(upper, 0.01 * program.unit)
-            gap = max(0.0, upper - lower) / scale
+            gap = loss.power * max(0.0, upper - lower) / scale
             if gap <= tolerance:
-                return Solution(best[:-1], upper, gap)
-            points = best + STEPS[:, None] * (answer - best)
+                return Solution(best[:-1], upper**loss.power, gap)
             bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
             bar.update()
+            points, planes = yield from _planes_at(errors, loss, best + STEPS * (answer - best))
     raise SolverError(
         f"After {MAX_PASSES:,} passes the weights are still {gap:.1e} from the optimum, "
         f"and tol is {tolerance:g}. Raise tol, or integrate fewer members."
     )
 
 
-def _member_costs(errors: Errors, loss: Loss, block: Block) -> Floats:
-    """Each member's cost, and then the rows' weight."""
+def _planes_at(errors: Errors, loss: Loss, points: Floats | None) -> Job[tuple[Floats, Floats]]:
+    """The points and their planes. Without points, each member alone is one."""
+    sums, weight = yield from summarise(partial(_plane_sums, errors, loss, points), _add_pairs)
+    points = np.eye(*sums.shape) if points is None else points
+    return points, loss.planes(sums / weight, points)
+
+
+def _plane_sums(
+    errors: Errors, loss: Loss, points: Floats | None, block: Block
+) -> tuple[Floats, float]:
     rows, weights = errors(block)
-    return np.append(loss.of_each_member(rows, weights), weights.sum())
+    points = np.eye(rows.shape[1], rows.shape[1] + 1) if points is None else points
+    return loss.sums(rows, weights, points), weights.sum()
 
 
-def _slopes(errors: Errors, loss: Loss, points: Floats, block: Block) -> Floats:
-    return loss.slopes(*errors(block), points)
+def _add_pairs(left: tuple[Floats, float], right: tuple[Floats, float]) -> tuple[Floats, float]:
+    return left[0] + right[0], left[1] + right[1]

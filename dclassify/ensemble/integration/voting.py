@@ -14,6 +14,11 @@ Ask = Callable[[int, Integers | slice], np.ndarray]  # a member's answers for so
 ALL = slice(None)
 
 
+def ranked(errors: Floats) -> Integers:
+    """The members from the best to the worst. Those without a held-out error come last."""
+    return np.argsort(errors, kind="stable")
+
+
 def vote(ask: Ask, weights: Floats, ranking: Integers, n_rows: int, n_classes: int) -> Prediction:
     """The class with the most weight. In a tie, that of the best member that backs one of them."""
     votes = np.zeros((n_rows, n_classes + 1))  # the last column takes the undecided
@@ -33,6 +38,12 @@ def vote(ask: Ask, weights: Floats, ranking: Integers, n_rows: int, n_classes: i
         labels[settled] = answers[settles]
         votes[settled, answers[settles]] = top[settled] + 1e-12  # the label has the highest score
     return Prediction(labels, votes[:, :-1], "votes")
+
+
+def mix(probabilities: Callable[[int], Floats], weights: Floats) -> Floats:
+    """The weighted mean of the members' probabilities. An undecided member's are all zero."""
+    sums = sum(weights[member] * probabilities(member) for member in np.flatnonzero(weights))
+    return Prediction.from_scores(np.asarray(sums), "votes").probabilities
 
 
 def blend(ask: Ask, weights: Floats, n_rows: int) -> Floats:

@@ -1,6 +1,7 @@
-"""From held-out answers to the members' weights: the linear program, and the select-one rules."""
+"""From held-out answers to the members' weights: the programs' rows, and the select-one rules."""
 
 import operator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,19 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.block import Block
-from dclassify.data.inputs import slices
-from dclassify.data.types import Floats, Integers
-from dclassify.engine import Job, summarise, together
-from dclassify.ensemble.integration.held_out import BATCH_CELLS, FromModels, HeldOut
-from dclassify.ensemble.integration.program import Loss
-from dclassify.ensemble.integration.solver import ErrorRows, merge_misses, solve
-from dclassify.ensemble.integration.voting import vote
+from dclassify.data.types import Floats
+from dclassify.engine import Job, summarise
+from dclassify.ensemble.integration import members
+from dclassify.ensemble.integration.held_out import HeldOut, Scores
+from dclassify.ensemble.integration.losses import LEAST_PROBABILITY
+from dclassify.ensemble.integration.solver import ErrorRows, Errors
+from dclassify.evaluation.calibration import fit_softmax
 
-# The program mixes members only if nu is within about these multiples of the best one's error.
-NU_FACTORS = (1.75, 1.5, 1.25, 1.1, 1.0, 0.9, 0.75, 0.5)
-NU_PARTS = 3
-NU_ROWS = 100_000
-NU_TOLERANCE = 1e-3
+CALIBRATION_SCORES = 200_000  # per member: rows times classes
 
 
 class MemberErrors(NamedTuple):
@@ -43,6 +40,23 @@ def _error_sums(held_out: HeldOut, block: Block) -> Floats:
     return np.append(rows.weights @ errors, [rows.weights.sum(), len(rows.weights)])
 
 
+def calibrate(held_out: HeldOut, wanted: list[bool], n_scores: int) -> Job[list[Floats | None]]:
+    """For each wanted member, the softmax that turns its decision values into probabilities."""
+    visit = partial(_sampled_scores, held_out, CALIBRATION_SCORES / n_scores)
+    pieces = (yield from summarise(visit, operator.add)) if any(wanted) else []
+    if not pieces:
+        return [None] * len(wanted)
+    sample = Scores(*map(np.concatenate, zip(*pieces, strict=True)))
+    return [
+        fit_softmax(sample.values[:, member], sample.actual, sample.weights) if is_wanted else None
+        for member, is_wanted in enumerate(wanted)
+    ]
+
+
+def _sampled_scores(held_out: HeldOut, share: float, block: Block) -> list[Scores]:
+    return list(held_out.scores(block, share))
+
+
 @dataclass(frozen=True)
 class Residuals:
     held_out: HeldOut
@@ -53,98 +67,77 @@ class Residuals:
 
 
 @dataclass(frozen=True)
-class Misses:
-    """The merged rows whose draw is under `share`, but for one of `NU_PARTS` parts of them."""
+class _OfProbabilities:
+    """Rows that follow from the members' probabilities. Each block keeps its own."""
 
     held_out: HeldOut
-    share: float = 1.0
-    without: int | None = None
+    calibrations: list[Floats | None]
 
     def __call__(self, block: Block) -> ErrorRows:
-        name = ("misses", self.share, self.without)
-        return block.cached(name, partial(self._merge, block), self.held_out.space)
+        build = partial(self._rows, self._batches(block))
+        return block.cached(type(self).__name__, build, self.held_out.space)
 
-    def _merge(self, block: Block) -> ErrorRows:
-        rows = self.held_out.outcomes(block)
-        if self.without is not None:
-            parts = _parts(rows.draws, self.share)
-            rows = rows.where((parts < NU_PARTS) & (parts != self.without))
-        return merge_misses(rows.missed, rows.weights)
+    def _batches(self, block: Block) -> Iterator[Scores]:
+        for batch in self.held_out.scores(block):
+            by_member = map(
+                members.as_probabilities, batch.values.swapaxes(0, 1), self.calibrations
+            )
+            yield batch._replace(values=np.stack(list(by_member), axis=1))
+
+    def _rows(self, batches: Iterable[Scores]) -> ErrorRows:
+        raise NotImplementedError
 
 
-def _parts(draws: Floats, share: float) -> Integers:
-    return (draws / share * NU_PARTS).astype(np.int64)
+class TrueClassProbabilities(_OfProbabilities):
+    def _rows(self, batches: Iterable[Scores]) -> ErrorRows:
+        given, weights = [np.empty((0, len(self.calibrations)))], [np.empty(0)]
+        for batch in batches:
+            given.append(batch.values[np.arange(len(batch.actual)), :, batch.actual])
+            weights.append(batch.weights)
+        return np.concatenate(given).clip(LEAST_PROBABILITY, 1), np.concatenate(weights)
 
 
-def search_nu(held_out: HeldOut, found: MemberErrors, n_classes: int) -> Job[float]:
-    """The nu whose vote is right most often on parts of the rows that its weights did not see.
+class TrueClassShortfalls(TrueClassProbabilities):
+    def _rows(self, batches: Iterable[Scores]) -> ErrorRows:
+        given, weights = super()._rows(batches)
+        return 1 - given, weights
 
-    At nu = 1 the best member gets all the weight. It comes first, so a mix must beat it.
+
+class BrierErrors(_OfProbabilities):
+    """A row per member, whose squared errors under any weights are the block's Brier score.
+
+    The score is `a' G a`, where `G` holds the products of the members' errors. So a square root of
+    `G` stands for all the block's rows and classes.
     """
-    least = float(found.errors.min())
-    if least == 0 or len(found.errors) == 1:
-        return 1.0
-    choices = [1.0, *(factor * least for factor in NU_FACTORS if factor * least < 1)]
-    losses = [Loss.soft_margin(nu) for nu in choices]
-    share = min(1.0, NU_ROWS / found.n_rows)
-    solutions = yield from together(
-        solve(Misses(held_out, share, part), losses, NU_TOLERANCE) for part in range(NU_PARTS)
-    )
-    weights = np.array([[each.weights for each in of_part] for of_part in solutions])
-    visit = partial(_weight_right, held_out, share, weights, ranked(found.errors), n_classes)
-    return choices[(yield from summarise(visit, operator.add)).argmax()]
+
+    def _rows(self, batches: Iterable[Scores]) -> ErrorRows:
+        n_members = len(self.calibrations)
+        products, weight = np.zeros((n_members, n_members)), 0.0
+        for errors, actual, weights in batches:
+            errors[np.arange(len(actual)), :, actual] -= 1
+            flat = (errors * np.sqrt(weights)[:, None, None]).swapaxes(0, 1).reshape(n_members, -1)
+            products += (
+                flat @ flat.T / (2 if errors.shape[2] == 2 else 1)
+            )  # as evaluation counts it
+            weight += weights.sum()
+        values, vectors = np.linalg.eigh(products * n_members / (weight or 1))
+        return (vectors * np.sqrt(values.clip(0))).T, np.full(n_members, weight / n_members)
 
 
-def ranked(errors: Floats) -> Integers:
-    return np.argsort(errors, kind="stable")
-
-
-def _weight_right(
-    held_out: HeldOut,
-    share: float,
-    weights: Floats,
-    ranking: Integers,
-    n_classes: int,
-    block: Block,
-) -> Floats:
-    """For each choice of nu. `weights` is parts x choices x members."""
-    outcomes = held_out.outcomes(block)
-    parts = _parts(outcomes.draws, share)
-    right = np.zeros(weights.shape[1])
-    for part, choices in enumerate(weights):
-        inside = np.flatnonzero(parts == part)
-        for batch in slices(len(inside), BATCH_CELLS // n_classes):
-            rows = outcomes.where(inside[batch])
-            ask = partial(_column, rows.answers)
-            for place, choice in enumerate(choices):
-                labels = vote(ask, choice, ranking, len(rows.actual), n_classes).labels
-                right[place] += rows.weights @ (labels == rows.actual)
-    return right
-
-
-def _column(answers: np.ndarray, member: int, rows: Integers | slice) -> np.ndarray:
-    return answers[rows, member]
-
-
-def select_one(held_out: FromModels, method: str) -> Job[Floats]:
+def select_one(errors: Errors, method: str, over: float = 1, under: float = 1) -> Job[Floats]:
     """All the weight to the member with the least squared errors, or the least largest error."""
-    squares, largest = yield from summarise(partial(_extremes, held_out), _merge_extremes)
+    squares, largest = yield from summarise(
+        partial(_extremes, errors, over, under), _merge_extremes
+    )
     # In classification most members are sure and wrong somewhere, so the largest errors often tie.
     order = np.lexsort((squares, largest) if method == "minimax" else (largest, squares))
     return np.eye(len(order))[order[0]]
 
 
-def _extremes(held_out: FromModels, block: Block) -> Floats:
-    batches = (
-        held_out.probability_errors(block)
-        if held_out.schema.n_classes
-        else [Residuals(held_out)(block)]
-    )
-    found = np.zeros((2, len(held_out.space[0])))
-    for errors, weights in batches:
-        largest = (np.abs(errors) * weights[:, None]).max(axis=0, initial=0)
-        found = _merge_extremes(found, np.array([weights @ np.square(errors), largest]))
-    return found
+def _extremes(errors: Errors, over: float, under: float, block: Block) -> Floats:
+    rows, weights = errors(block)
+    costs = np.maximum(over * rows, -under * rows) * weights[:, None]
+    return np.array([(costs * np.abs(rows)).sum(axis=0), costs.max(axis=0, initial=0)])
 
 
 def _merge_extremes(left: Floats, right: Floats) -> Floats:

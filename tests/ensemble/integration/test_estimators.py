@@ -44,7 +44,7 @@ def test_the_best_member_breaks_ties_and_the_undecided_do_not_vote():
     model.fit(said[:, [1, 0, 2]], y)  # from best to worst: third, second, first
     rows = np.array([[0, 1, 0], [0, 1, 1], [0, 1, 2], [2, 2, 1], [1, -1, 0], [-1, -1, 0]])
     assert model.predict(rows).tolist() == [0, 1, 1, 2, 1, None]
-    shares = model.predict_proba(rows[:4])
+    shares = model.set_params(probabilities="votes").predict_proba(rows[:4])
     assert shares.argmax(axis=1).tolist() == [0, 1, 1, 2]
     np.testing.assert_allclose(shares[0], [0.5, 0.5, 0])
 
@@ -133,7 +133,7 @@ def test_a_fitted_model_of_another_library_can_be_a_member(frame):
     X, y = frame[["noise", "size"]].fillna(0), frame["target"]
     line = LogisticRegression().fit(X, y)
     members = [
-        ("tree", dc.DecisionTreeClassifier(max_depth=1).fit(frame, "target")),
+        ("tree", dc.DecisionTreeClassifier(max_depth=1).fit(frame[:99], "target")),
         ("line", line),
     ]
     model = IntegrationClassifier(members, cv="prefit").fit(frame.assign(**X), "target")

@@ -8,7 +8,7 @@ from dclassify.ensemble.integration import (
     IntegrationClassifier,
     IntegrationRegressor,
     SolverError,
-    program,
+    highs,
     solver,
 )
 from tests.ensemble.integration.given import given, noisy_labels, noisy_values
@@ -105,11 +105,21 @@ def test_a_perfect_member_gets_all_the_weight(route):
 
 def test_a_solver_that_stops_short_leaves_no_model(route, monkeypatch):
     hasty = pulp.HiGHS(msg=False, simplex_iteration_limit=1, presolve="off")
-    monkeypatch.setattr(program, "_solver", lambda: hasty)
+    monkeypatch.setattr(highs, "_solver", lambda: hasty)
     model = IntegrationRegressor(given(8), cv="prefit")
     with pytest.raises(SolverError, match="Iteration limit"):
         model.fit(*noisy_values(200, 8))
     assert not hasattr(model, "weights_")
+
+
+def test_pulp_still_hands_over_the_model_with_its_columns_in_order():
+    problem = pulp.LpProblem("order", pulp.LpMinimize)
+    a, b = problem.add_variable("a", 1), problem.add_variable("b", 0)
+    problem += 3 * b + a
+    model = highs.HighsModel(problem)
+    model.constrain(np.array([[-2.0, 1.0]]))  # b >= 2 a
+    values, objective = model.optimum()
+    assert [*values, objective] == pytest.approx([1, 2, 7])
 
 
 def test_too_few_passes_are_an_error(monkeypatch):
