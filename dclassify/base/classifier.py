@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, Predictor):
         return self._class_weighted(rows)
 
     def _class_weighted(self, rows: Rows) -> Job[Rows]:
-        rows = yield from rows.relative()
+        rows = yield from super()._training_rows(rows)
         if self.class_weight is None:
             return rows
         totals = (yield from rows.totals()).class_weights

@@ -1,7 +1,7 @@
 """Another library's scikit-learn-compatible estimator, as a member of our ensembles and sweeps.
 
-It needs its rows in one place, as a matrix: missing numbers are filled with the mean, and
-categories become 0/1 columns.
+It needs its rows in one place, as a matrix: missing numbers are filled with the mean and marked in
+a 0/1 column, and categories become 0/1 columns.
 """
 
 from functools import partial
@@ -44,7 +44,7 @@ class _Foreign(Predictor):
         return type(self)(clone(self.estimator).set_params(**seeds))
 
     def _learn(self, rows: Rows) -> Job[None]:
-        self.encoder_ = yield from find_encoder(rows, scale=None, centre=False)
+        self.encoder_ = yield from find_encoder(rows, scale=None, centre=False, mark_gaps=True)
         nbytes = (yield from rows.totals()).n_rows * (4 * self.encoder_.width + 16)
         if nbytes > capacity().memory:
             raise ValueError(

@@ -138,8 +138,8 @@ class Learner(BaseEstimator):
         return self
 
     def _training_rows(self, rows: Rows) -> Job[Rows]:
-        """The rows under the weights that `_learn` gets."""
-        return rows.relative()
+        """The rows under the weights that `_learn` gets. An ensemble's draws stay as they are."""
+        return rows if rows.weight_unit else (yield from rows.relative())
 
     def _adopt(self, schema: Schema) -> None:
         self.schema_ = schema
@@ -221,4 +221,9 @@ def train(learner: L, rows: Rows) -> Job[L]:
     """A job that returns a fitted copy of `learner`. `partial(train, ...)` can be spawned."""
     member = clone(learner)
     member._check_parameters()
-    return member._train(rows)
+    return _train_on_relative(member, rows)
+
+
+def _train_on_relative(learner: L, rows: Rows) -> Job[L]:
+    """A fold's weights get a mean of 1, as they would if `fit` were given its rows alone."""
+    return (yield from learner._train((yield from rows.relative())))

@@ -134,28 +134,39 @@ def find_moments(rows: Rows) -> Job[Moments]:
     return summarise(partial(_block_moments, rows.weighting), Moments.merge)
 
 
-def find_encoder(rows: Rows, scale: str | None, centre: bool = True) -> Job[Encoder]:
-    """`scale=None` keeps the units, and also the origin unless `centre` is set."""
-    return (yield from find_encoding(rows, scale, centre))[0]
+def find_encoder(
+    rows: Rows, scale: str | None, centre: bool = True, mark_gaps: bool = False
+) -> Job[Encoder]:
+    """`scale=None` keeps the units, and also the origin unless `centre` is set.
+
+    It adds no columns for gaps, unless `mark_gaps` is set.
+    """
+    return (yield from find_encoding(rows, scale, centre, mark_gaps))[0]
 
 
 def find_encoding(
-    rows: Rows, scale: str | None, centre: bool = True
+    rows: Rows, scale: str | None, centre: bool = True, mark_gaps: bool = False
 ) -> Job[tuple[Encoder, Moments]]:
     """The encoder, and the moments of the columns that it was made from."""
-    schema, is_number = rows.schema, ~rows.schema.is_category
+    schema = rows.schema
     find_gaps = summarise(partial(_block_gaps, rows.weighting), np.logical_or)
     moments, has_gaps = yield from together([find_moments(rows), find_gaps])
-    if scale != "robust":
-        return encoder_from(moments, schema, scale, centre), moments
-    inliers = yield from find_inliers(rows, moments.low, moments.high)
-    if inliers.has_outliers.any():
-        visit = partial(_inlier_moments, rows.weighting, *inliers.bounds(1.5))
-        moments = yield from summarise(visit, Moments.merge)
-    encoder = encoder_from(moments, schema, "standard", centre)
-    low, high = inliers.bounds(np.where(inliers.has_outliers, CLIP_WITH_OUTLIERS, CLIP_WITHOUT))
-    gaps = np.flatnonzero(has_gaps & is_number & (moments.weight > 0))
-    return replace(encoder, low=low, high=high, gaps=gaps), moments
+    if scale == "robust":
+        inliers = yield from find_inliers(rows, moments.low, moments.high)
+        if inliers.has_outliers.any():
+            visit = partial(_inlier_moments, rows.weighting, *inliers.bounds(1.5))
+            moments = yield from summarise(visit, Moments.merge)
+        radii = np.where(inliers.has_outliers, CLIP_WITH_OUTLIERS, CLIP_WITHOUT)
+    encoder = encoder_from(moments, schema, scale, centre)
+    if scale == "robust":
+        low, high = inliers.bounds(radii)
+    elif schema.revision < 2:
+        return encoder, moments
+    else:  # only so that a value in scoring cannot overflow
+        limit = LARGEST / np.where(encoder.factor > 0, encoder.factor, 1)
+        low, high = encoder.shift - limit, encoder.shift + limit
+    has_gaps &= ~schema.is_category & (moments.weight > 0) & (mark_gaps or scale is not None)
+    return replace(encoder, low=low, high=high, gaps=np.flatnonzero(has_gaps)), moments
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -1,5 +1,6 @@
 """Dask arrays and DataFrames: as parts of a table, and as the input and output of prediction."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
@@ -10,7 +11,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.core import istask
+from dask.core import get_dependencies, istask
 from dask.dataframe.dask_expr._expr import are_co_aligned  # private, and used only here
 from dask.delayed import Delayed
 from dask.optimization import cull
@@ -36,19 +37,23 @@ def absorb_aligned(table: Any, beside: dict[str, Any]) -> tuple[Any, dict[str, A
 
 
 def is_best_persisted(frame: Any) -> bool:
-    """Whether a frame has only one partition, or has partitions that share a task.
+    """Whether a frame has only one partition, or has partitions that share much of their work.
 
     Each partition is computed by itself, and may be again. After a shuffle or a join that would
     repeat the shared work for each of them, and give the rows in another order each time.
     """
     if not isinstance(frame, dd.DataFrame | dd.Series):
         return False
-    seen: set[Any] = set()
+    uses: Counter[Any] = Counter()
     for piece in _partitions(frame):
-        tasks = {key for key, value in piece.dask.items() if istask(value)}
-        if tasks & seen:
+        graph = dict(piece.dask)
+        tasks = {key for key, value in graph.items() if istask(value)}
+        uses.update(tasks)
+        shared = [key for key in tasks if uses[key] > 1]
+        # Two selections of one source, concatenated, only read each of its partitions twice.
+        n_sources = sum(not tasks & get_dependencies(graph, key) for key in shared)
+        if n_sources > 1 or any(uses[key] > 2 for key in shared):
             return True
-        seen |= tasks
     return frame.npartitions == 1
 
 

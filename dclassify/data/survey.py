@@ -7,13 +7,13 @@ A part sends at most `MAX_LEVELS` levels per column, and no rows.
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dclassify.data import cells, columns, labels
 from dclassify.data.columns import ColumnSurvey
+from dclassify.data.copies import copies_of_target
 from dclassify.data.declarations import Declarations
 from dclassify.data.inputs import is_lazy
 from dclassify.data.parts import TIME, Part, column_at, require_finite
@@ -79,7 +79,7 @@ class Surveyor:
             if found != (self.inputs if self.named else len(self.inputs)):
                 raise ValueError("The table's partitions do not all have the same columns.")
             survey.columns = self._survey_columns(part)
-            survey.copies = self._copies_of_target(part)
+            survey.copies = {(self.inputs[at], of) for at, of in copies_of_target(part)}
         return survey
 
     def missing_labels(self, parts: list[PartSurvey]) -> set[str]:
@@ -160,24 +160,6 @@ class Surveyor:
                     (surveys[f"{name} ({part})"],) = columns.survey_numbers(derived, "number")
         return surveys
 
-    def _copies_of_target(self, part: Part) -> set[tuple[str, int]]:
-        copies = set()
-        for index, (_, target) in enumerate(() if part.target is None else part.target.items()):
-            # Nearly every column differs within the first rows.
-            head = part.features[:64]
-            if isinstance(head, pd.DataFrame):
-                candidates: Any = range(len(self.inputs))
-            else:
-                actual = np.array(target.iloc[:64].tolist())
-                are_numbers = actual.dtype.kind in "fiub"
-                alike = (actual == np.asarray(head).T).all(axis=1) if are_numbers else []
-                candidates = np.flatnonzero(alike).tolist()
-            for position in candidates:
-                name = self.inputs[position]
-                if _are_equal(column_at(part.features, position, name), target):
-                    copies.add((name, index))
-        return copies
-
     def _without_leaks(
         self, used: list[Column], surveys: dict[str, ColumnSurvey], parts: list[PartSurvey]
     ) -> list[Column]:
@@ -202,13 +184,6 @@ class Surveyor:
             else:
                 columns.warn_of_identifier(name)
         return [column for column in used if column.name not in leaks]
-
-
-def _are_equal(values: pd.Series, target: pd.Series) -> bool:
-    def cells_of(column: pd.Series, n_rows: int | None) -> pd.Series:
-        return pd.Series(column.array[:n_rows], dtype=object)
-
-    return all(cells_of(values, n).equals(cells_of(target, n)) for n in (8, 512, None))
 
 
 def _merge(parts: list[PartSurvey]) -> dict[str, ColumnSurvey]:

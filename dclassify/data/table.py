@@ -16,7 +16,7 @@ import numpy as np
 from dclassify.data.block import Block
 from dclassify.data.declarations import Declarations
 from dclassify.data.digests import find_digest
-from dclassify.data.inputs import as_table, column_names, is_lazy
+from dclassify.data.inputs import as_table, column_names
 from dclassify.data.layout import RowLayout
 from dclassify.data.parts import WEIGHT
 from dclassify.data.randomness import derive_seed
@@ -83,19 +83,18 @@ class Rows:
         return summarise(visit, operator.add)
 
     def relative(self) -> Job["Rows"]:
-        """The rows with a mean weight of 1, so that the unit of the weights does not matter.
-
-        This is done once: the draws and boosted weights that are derived from it stay as they are.
-        """
-        if self.weight_unit is not None:
-            return self
+        """The rows with a mean weight of 1, so that the unit of the weights does not matter."""
+        rows = replace(self, weight_unit=self.weight_unit or 1.0)
         if WEIGHT not in self.sides or self.schema.revision < 2:
-            return replace(self, weight_unit=1.0)
+            return rows
         # Dividing by the largest first makes equal weights exactly 1, and no sum can overflow.
         unit = (yield from self.totals()).max_weight or 1.0
         totals = yield from self.weighted(Divided(self.weighting, unit)).totals()
         unit *= totals.weight / totals.n_rows if totals.n_rows else 1.0
-        return replace(self, weighting=Divided(self.weighting, unit), weight_unit=unit)
+        if self.weight_unit and abs(unit - 1) < 1e-9:  # they are relative already
+            return rows
+        weighting = Divided(self.weighting, unit)
+        return replace(self, weighting=weighting, weight_unit=unit * (self.weight_unit or 1.0))
 
     def digest(self) -> Job[TableDigest]:
         """A small digest of the whole table, which ignores the weighting."""
@@ -144,9 +143,8 @@ class Table:
             task, revision = task or schema.task, schema.revision
         sides = _sides_of(data, {**(sides or {}), WEIGHT: sample_weight}, schema)
         source = Source.of(data, target, sides, schema, revision)
-        surveyor = Surveyor.of(
-            source, task, declared.for_table(data, source.inputs, schema), revision
-        )
+        declared = declared.for_table(data, source.inputs, schema)
+        surveyor = Surveyor.of(source, task, declared, revision)
         self.parts = source.parts()
         self._engine = open_engine(list(self.parts))
         self._is_open = True
@@ -167,10 +165,7 @@ class Table:
         surveys, amended = self._engine.survey(surveyor.look), source
         largest = max(range(len(surveys)), key=lambda index: surveys[index].n_offered)
         # A Dask source with randomness in it gives other rows, or another order, a second time.
-        if (
-            is_lazy(part := self.parts[largest])
-            and part.digest().compute() != surveys[largest].digest
-        ):
+        if surveyor.is_lazy and self.parts[largest].digest().compute() != surveys[largest].digest:
             amended = source.persisted()
         if marks := surveyor.missing_labels(surveys):
             amended = replace(amended, roles=replace(source.roles, missing_labels=marks))

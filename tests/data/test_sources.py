@@ -64,7 +64,9 @@ def test_only_frames_whose_partitions_share_work_are_persisted():
     frame = dd.from_pandas(FRAME, 3)
     assert not lazy.is_best_persisted(frame.map_partitions(abs) + 1)
     assert not lazy.is_best_persisted(dd.concat([frame, dd.from_pandas(SHUFFLED + 1, 2)]))
+    assert not lazy.is_best_persisted(dd.concat([frame[frame["y"] > 0], frame[frame["y"] == 0]]))
     assert lazy.is_best_persisted(frame.shuffle("y"))
+    assert lazy.is_best_persisted(dd.from_pandas(FRAME, 2).shuffle("y"))
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
