@@ -10,6 +10,7 @@ from .ensemble.boosting import BoostingClassifier as BoostingClassifier
 from .ensemble.integration import IntegrationClassifier as IntegrationClassifier
 from .ensemble.integration import IntegrationRegressor as IntegrationRegressor
 from .ensemble.integration import SolverError as SolverError
+from .evaluation import Comparison as Comparison
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .explorer import Explorer as Explorer

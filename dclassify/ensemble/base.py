@@ -17,18 +17,17 @@ from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job
-from dclassify.store.checkpoint import Checkpoint, open_checkpoint
+from dclassify.store.checkpoint import Checkpoint, Checkpointed, open_checkpoint
 
 # A job may be resumed or continued with other values of these.
 _FREE_PARAMETERS = ("n_estimators", "warm_start", "oob_score")
 MAX_MEMBERS = 100_000
 
 
-class Ensemble(Predictor):
+class Ensemble(Checkpointed, Predictor):
     estimator: Any
     n_estimators: int
     warm_start: bool
-    checkpoint: Any
     random_state: Any
 
     estimators_: list[Any]

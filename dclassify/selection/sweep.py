@@ -24,7 +24,7 @@ from dclassify.selection.saved import ByContent, ByNumber, SavedWork
 from dclassify.selection.scoring import Scoring
 from dclassify.selection.trials import CandidateResult, Runner
 from dclassify.selection.winner import BestModelSearch
-from dclassify.store import Checkpoint, open_checkpoint
+from dclassify.store import Checkpoint, Checkpointed, open_checkpoint
 from dclassify.store.checkpoint import is_of_format_1
 
 SEARCHES = ("grid", "random", "halving")
@@ -33,7 +33,7 @@ MAX_TRIALS = 1_000_000  # candidates times folds
 BASELINE = -1  # its number, which puts it before a candidate that only ties with it
 
 
-class Sweep(BestModelSearch):
+class Sweep(Checkpointed, BestModelSearch):
     """Cross-validate many candidates in parallel, rank them, and refit the best.
 
     Parameters

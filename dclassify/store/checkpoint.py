@@ -12,14 +12,15 @@ from typing import Any, NoReturn
 import fsspec
 
 from dclassify.base.learner import Learner
-from dclassify.data.schema import listing
-from dclassify.data.table import Rows
+from dclassify.data.schema import Schema, listing
+from dclassify.data.table import Rows, Table
 from dclassify.engine import Job, capacity
 from dclassify.io.files import hiding_secrets, without_secrets
 from dclassify.store import format_1
 from dclassify.store.archive import DamagedFile, Stored, read_stored, write_archive
 from dclassify.store.codec import function_name
 from dclassify.store.defaults import (
+    learners_in,
     possible_changes,
     record_defaults,
     values_in,
@@ -87,7 +88,7 @@ class Checkpoint:
         if stored is None:
             self._refuse_other_files(files)
             record = {"parameters": fingerprint(job, free), "data": data, "seed": self.seed}
-            record |= {"defaults": record_defaults(job), "schema": rows.schema}
+            record |= {"defaults": record_defaults(job), "revision": rows.schema.revision}
             system, folder = fsspec.core.url_to_fs(self.folder)
             system.makedirs(folder, exist_ok=True)
             self._names.discard(_JOB)
@@ -156,12 +157,39 @@ def open_checkpoint(
     return checkpoint
 
 
+class Checkpointed(Learner):
+    """A learner with a `checkpoint`. It reads the table by the rules that its job began with."""
+
+    checkpoint: Any
+
+    def _open_table(self, data: Any, target: Any, sample_weight: Any, **options: Any) -> Table:
+        if (stored := _stored_job(self)) and not self._continues():
+            options["revision"] = stored.value.get("revision", 1)
+            if stored.version == 1:  # columns were told apart by other rules too
+                options["schema"] = _schema_of_a_piece(_folder_of(self))
+        return super()._open_table(data, target, sample_weight, **options)
+
+
 def is_of_format_1(learner: Any) -> bool:
     """Whether the learner's checkpoint was begun in format 1."""
-    if learner.checkpoint is None or _JOB + _SUFFIX not in _files_in(_folder_of(learner)):
-        return False
-    stored = _read_if_sound(_folder_of(learner), _JOB)
+    stored = _stored_job(learner)
     return stored is not None and stored.version == 1
+
+
+def _stored_job(learner: Any) -> Stored | None:
+    if learner.checkpoint is None or _JOB + _SUFFIX not in _files_in(_folder_of(learner)):
+        return None
+    stored = _read_if_sound(_folder_of(learner), _JOB)
+    return stored if stored is not None and isinstance(stored.value, dict) else None
+
+
+def _schema_of_a_piece(folder: str) -> Schema | None:
+    for file in _files_in(folder):
+        if file.startswith(("member-", "model-")) and file.endswith(_SUFFIX):
+            stored = _read_if_sound(folder, file.removesuffix(_SUFFIX))
+            if stored is not None and stored.version == 1:
+                return next(learners_in(stored.value)).schema_
+    return None
 
 
 def count_finished(folder: Any) -> int:

@@ -21,7 +21,7 @@ from tests.shared.estimators import ESTIMATORS, answers, fit, task
 HERE = Path(__file__).parent
 INTERFACE = HERE / "interface.txt"
 TABLE = HERE / "table.parquet"
-MADE_BY_US = {"dc.ClusterError", "dc.SolverError", "dc.Evaluation"}
+MADE_BY_US = {"dc.ClusterError", "dc.SolverError", "dc.Evaluation", "dc.Comparison"}
 
 # What the manual teaches beside the names of `dclassify` itself, by module.
 TAUGHT = {
