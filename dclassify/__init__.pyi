@@ -7,6 +7,8 @@ from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier
 from .ensemble.bagging import BaggingRegressor as BaggingRegressor
 from .ensemble.boosting import BoostingClassifier as BoostingClassifier
+from .ensemble.gradient import GradientBoostingClassifier as GradientBoostingClassifier
+from .ensemble.gradient import GradientBoostingRegressor as GradientBoostingRegressor
 from .ensemble.integration import IntegrationClassifier as IntegrationClassifier
 from .ensemble.integration import IntegrationRegressor as IntegrationRegressor
 from .ensemble.integration import SolverError as SolverError

@@ -4,6 +4,7 @@ _BOOTSTRAP = "each row is drawn at random, and copies draw apart"
 _BATCHES = "copies fall into different mini-batches (full-batch solvers agree to their tolerance)"
 _SMOOTHING = "automatic decay counts rows, and clusters depend on the order of the copies"
 _RELATIVE = "weights are relative, while more rows outweigh the penalty or the smoothing"
+_ROUNDING = "each row is sampled, and its gradient rounded, at random"
 _FOLDS = "copies of a row fall into different folds"
 
 NOT_LIKE_REPEATS = {
@@ -16,6 +17,8 @@ NOT_LIKE_REPEATS = {
     "RuleClassifier": _RELATIVE,
     "BaggingClassifier": _BOOTSTRAP,
     "BaggingRegressor": _BOOTSTRAP,
+    "GradientBoostingClassifier": _ROUNDING,
+    "GradientBoostingRegressor": _ROUNDING,
     "IntegrationClassifier": _FOLDS,
     "IntegrationRegressor": _FOLDS,
     "Sweep": _FOLDS,

@@ -1,0 +1,105 @@
+"""A node's histogram: the sums of gradient, curvature and count, by column and bin.
+
+It has three rows of whole numbers, held as doubles, which are exact and quick to divide. Within a
+column they are running sums, so a cell describes the left side of a cut. The last cell holds the
+node's totals; what a column's last bin lacks of them belongs to its gaps.
+"""
+
+import numpy as np
+
+from dclassify.data.bins import MISSING
+from dclassify.data.types import Bytes, Floats, Integers
+from dclassify.ensemble.gradient.quantising import CURVATURE_SHIFT, GRADIENT_SHIFT, ROWS_PER_WORD
+from dclassify.jit import inlined, subroutine
+from dclassify.jit.intrinsics import add_at, prefetch
+
+PANEL = 32  # columns that are counted together, so that their cells stay in cache
+RUN = 1024  # rows that go through all those columns before the next ones
+AHEAD = 24  # rows between asking for a row's bins and reading them
+_CELLS = PANEL * 256
+
+
+def counting_space() -> Integers:
+    """Packed cells, which each use leaves at zero, their running sums, and a run's words."""
+    return np.zeros((3, _CELLS), np.int64)
+
+
+@inlined
+def _add_columns(
+    bins: Bytes, rows: np.ndarray, words: Integers, first: int, width: int, cells: Integers
+) -> None:
+    for place in range(len(rows)):
+        codes, word = bins[rows[place], first:], words[place]
+        for column in range(width):
+            add_at(cells, 256 * column, codes[column], word)
+
+
+@inlined
+def _add_run(
+    bins: Bytes, rows: np.ndarray, words: Integers, first: int, stop: int, space: Integers
+) -> int:
+    """Count some rows in a panel of columns, and return the sum of their words."""
+    cells, own, total = space[0], space[2], 0
+    column = first + 8 if first + 8 <= stop else first
+    for place in range(len(rows)):
+        later = rows[min(place + AHEAD, len(rows) - 1)]
+        prefetch(bins, later, first)
+        prefetch(bins, later, stop - 1)
+        own[place] = word = words[rows[place]]
+        total += word
+        if column > first:
+            codes = bins[rows[place], first:]
+            for each in range(8):
+                add_at(cells, 256 * each, codes[each], word)
+    # Each width is a constant, so that the loop over its columns is unrolled.
+    while column + 8 <= stop:
+        _add_columns(bins, rows, own, column, np.int64(8), cells[256 * (column - first) :])
+        column += 8
+    if column + 4 <= stop:
+        _add_columns(bins, rows, own, column, np.int64(4), cells[256 * (column - first) :])
+        column += 4
+    if column + 2 <= stop:
+        _add_columns(bins, rows, own, column, np.int64(2), cells[256 * (column - first) :])
+        column += 2
+    if column < stop:
+        _add_columns(bins, rows, own, column, np.int64(1), cells[256 * (column - first) :])
+    return total
+
+
+@inlined
+def _unpack(words: Integers, histogram: Floats, start: int) -> None:
+    gradient, curvature, count = histogram[0, start:], histogram[1, start:], histogram[2, start:]
+    for cell in range(len(words)):
+        word = words[cell]
+        gradient[cell] += np.int32(np.int32(word >> 32) >> (GRADIENT_SHIFT - 32))
+        curvature[cell] += np.int32((word & (2**GRADIENT_SHIFT - 1)) >> CURVATURE_SHIFT)
+        count[cell] += np.int32(word & ROWS_PER_WORD)
+
+
+@subroutine
+def count(
+    bins: Bytes,
+    rows: np.ndarray,
+    words: Integers,
+    offsets: Integers,
+    space: Integers,
+    histogram: Floats,
+) -> None:
+    """Add the rows with these numbers to a histogram."""
+    n_columns, running = bins.shape[1], space[1]
+    for start in range(0, len(rows), ROWS_PER_WORD):
+        some = rows[start : start + ROWS_PER_WORD]
+        for first in range(0, n_columns, PANEL):
+            stop, total = min(first + PANEL, n_columns), 0
+            for run in range(0, len(some), RUN):
+                total += _add_run(bins, some[run : run + RUN], words, first, stop, space)
+            for column in range(first, stop):
+                cells = space[0, 256 * (column - first) :]
+                sums, so_far = running[offsets[column] - offsets[first] :], 0
+                for code in range(offsets[column + 1] - offsets[column]):
+                    so_far += cells[code]
+                    sums[code], cells[code] = so_far, 0
+                cells[MISSING] = 0
+            n_cells = offsets[stop] - offsets[first]
+            running[n_cells] = total
+            _unpack(running[: n_cells + (stop == n_columns)], histogram, offsets[first])
