@@ -11,13 +11,15 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, summarise
+from dclassify.trees.context import RowFractions
 from dclassify.trees.export.wording import bound_text
-from dclassify.trees.grower import Within
 
 MOST_BARS = 40  # of a numeric column
 
 
-def profile(rows: Rows, within: Within | None, position: int, max_bins: int) -> Job[dict[str, Any]]:
+def profile(
+    rows: Rows, within: RowFractions | None, position: int, max_bins: int
+) -> Job[dict[str, Any]]:
     """A bar for each level or interval that has rows, with its class shares or means."""
     bins = yield from find_bins(rows, max_bins, fine_tails=False)
     sums = yield from summarise(partial(_sums_by_bin, rows, within, bins, position), operator.add)
@@ -40,7 +42,7 @@ def _bar(sums: Floats) -> dict[str, Any]:
 
 
 def _sums_by_bin(
-    rows: Rows, within: Within | None, bins: Bins, position: int, block: Block
+    rows: Rows, within: RowFractions | None, bins: Bins, position: int, block: Block
 ) -> Floats:
     """Rows, weight, and then the weight of each class or the weighted sum of each target."""
     weights, codes = rows.weights(block), bins.of(block)[:, position].astype(np.int64)

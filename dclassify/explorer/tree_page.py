@@ -28,10 +28,10 @@ class TreePage(Page):
 
     def __init__(self, model: Any, data: Any, target: Any, sample_weight: Any, holdout: float):
         self._editor = TreeEditor(model, data, target, sample_weight, holdout=holdout)
-        self._bench = self._editor._bench
+        self._table = self._editor._table
         self._curve: tuple[Tree | None, dict[str, Any]] = (None, {})
-        self._start(self._bench.opened)
-        self._ranges = self._bench.run(usual_ranges(self._bench.rows, self._editor._tree.value[0]))
+        self._start(self._table.opened)
+        self._ranges = self._table.run(usual_ranges(self._table.rows, self._editor._tree.value[0]))
 
     @property
     def model(self) -> Any:
@@ -39,13 +39,13 @@ class TreePage(Page):
 
     def state(self) -> dict[str, Any]:
         version = self._editor._versions[-1]
-        tree, words = version.tree, self._bench.words(version.tree)
+        tree, words = version.tree, self._table.words(version.tree)
         has_classes = words.schema.n_classes > 0
         return super().state() | {
             "leaves": tree.n_leaves,
             "alpha": version.alpha,
             "isCounted": version.is_counted,
-            "tableRows": self._bench.totals.n_rows,
+            "tableRows": self._table.totals.n_rows,
             "errors": {name: errors[0] for name, errors in self._errors([tree]).items()},
             "ranges": self._ranges,
             "map": {
@@ -89,16 +89,16 @@ class TreePage(Page):
 
     def _errors(self, trees: list[Tree]) -> dict[str, list[float | None]]:
         """On each sample: the share misclassified, or the root of the mean squared distance."""
-        recipe, found = self._bench.recipe, {}
+        builder, found = self._table.builder, {}
         for name, (table, rows) in self._samples.items():
-            errors = table.run(mean_errors(trees, rows, recipe.loss, self.model.unmatched))
-            found[name] = [finite(each) for each in (errors**0.5 if recipe.distance else errors)]
+            errors = table.run(mean_errors(trees, rows, builder.loss, self.model.unmatched))
+            found[name] = [finite(each) for each in (errors**0.5 if builder.distance else errors)]
         return found
 
     def _family(self, node: int) -> dict[str, Any]:
         self._editor._check(node)
         tree = self._editor._tree
-        words, path, n_leaves = self._bench.words(tree), path_to(tree, node), leaves_under(tree)
+        words, path, n_leaves = self._table.words(tree), path_to(tree, node), leaves_under(tree)
 
         def cards(nodes: Any) -> list[dict[str, Any]]:
             return [_card(words, each) | {"leaves": int(n_leaves[each])} for each in nodes]
@@ -115,7 +115,7 @@ class TreePage(Page):
         is_ratio = self.model.criterion == "gain_ratio"
         listed = []
         for name, candidate in list(found.items())[:SHOWN_CANDIDATES]:
-            stump, words = candidate.stump, self._bench.words(candidate.stump)
+            stump, words = candidate.stump, self._table.words(candidate.stump)
             column = words.schema.columns[stump.column[0]]
             is_cut = column.kind != "category"
             listed.append(
@@ -132,9 +132,9 @@ class TreePage(Page):
 
     def _profile(self, node: int, column: str) -> dict[str, Any]:
         self._editor._check(node)
-        bench, within = self._bench, arriving_at(self._editor._tree, node)
-        position = bench.schema.position(column)
-        return bench.run(profile(bench.rows, within, position, self.model.max_bins))
+        table, within = self._table, arriving_at(self._editor._tree, node)
+        position = table.schema.position(column)
+        return table.run(profile(table.rows, within, position, self.model.max_bins))
 
     def _unpruned(self) -> Tree:
         """What the slider acts on: the tree as it was before the slider was last moved."""

@@ -9,7 +9,7 @@ from dclassify.data.types import Bytes, Floats
 from dclassify.trees.tree import Tree
 
 
-class Figures(NamedTuple):
+class NodeStatistics(NamedTuple):
     """What a tree records of one node's rows."""
 
     weight: float
@@ -18,7 +18,7 @@ class Figures(NamedTuple):
     value: Floats
 
 
-class Fork(NamedTuple):
+class SplitRule(NamedTuple):
     """A node's split, in the table's units: it has either cuts or a branch for each level."""
 
     node: int
@@ -29,20 +29,20 @@ class Fork(NamedTuple):
     n_groups: int = 0
 
 
-def assemble(nodes: Sequence[Figures], forks: Sequence[Fork] = ()) -> Tree:
+def assemble(nodes: Sequence[NodeStatistics], rules: Sequence[SplitRule] = ()) -> Tree:
     """The tree whose root is the first node."""
     column, first_child, n_children, n_levels, group_start = np.zeros((5, len(nodes)), np.int64)
     upper, groups = np.full(len(nodes), np.nan), bytearray()
-    for fork in forks:
-        node, first = fork.node, fork.first_child
-        column[node], first_child[node] = fork.column, first
-        if fork.cuts is not None:
-            n_children[node] = len(fork.cuts) + 1
-            upper[first : first + n_children[node]] = [*fork.cuts, np.inf]
-        elif fork.groups is not None:
-            n_children[node], n_levels[node] = fork.n_groups, len(fork.groups)
+    for rule in rules:
+        node, first = rule.node, rule.first_child
+        column[node], first_child[node] = rule.column, first
+        if rule.cuts is not None:
+            n_children[node] = len(rule.cuts) + 1
+            upper[first : first + n_children[node]] = [*rule.cuts, np.inf]
+        elif rule.groups is not None:
+            n_children[node], n_levels[node] = rule.n_groups, len(rule.groups)
             group_start[node] = len(groups)
-            groups += fork.groups.tobytes()
+            groups += rule.groups.tobytes()
     figures = (np.array(each, dtype=np.float64) for each in zip(*nodes, strict=True))
     return Tree.linked(
         first_child,
@@ -52,7 +52,7 @@ def assemble(nodes: Sequence[Figures], forks: Sequence[Fork] = ()) -> Tree:
         upper=upper,
         n_levels=n_levels,
         groups=np.frombuffer(groups, np.uint8),
-        **dict(zip(Figures._fields, figures, strict=True)),
+        **dict(zip(NodeStatistics._fields, figures, strict=True)),
     )
 
 

@@ -13,16 +13,16 @@ import numpy as np
 from dclassify.data.block import Block
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Workspace
-from dclassify.trees.grower import Grower
+from dclassify.trees.context import Context
 from dclassify.trees.kernels.layout import ENTRY, Plan
 from dclassify.trees.kernels.level import count_level, descend
-from dclassify.trees.subtrees import Piece
+from dclassify.trees.subtrees import NodePart
 
 
 class Level(NamedTuple):
     """What becomes of each open node: the number of its split, `CARRY` or `CLOSE`."""
 
-    fates: Integers
+    actions: Integers
     splits: np.ndarray
     n_open: int  # afterwards
 
@@ -61,21 +61,21 @@ def add_block(
     space: Workspace, n_levels: int, wanted: Integers, counts: Counts, block: Block
 ) -> None:
     """Count a block's rows in the nodes that are open after `n_levels`."""
-    grower: Grower = space[0]
-    sample = grower.sample(block)
-    _, entries, bounds = _position(space, n_levels, block, sample.codes)
+    context: Context = space[0]
+    binned = context.binned_rows(block)
+    _, entries, bounds = _position(space, n_levels, block, binned.codes)
     arrays = (counts.sums, counts.extremes, counts.histograms)
-    count_level(grower.plan.writable(), sample, entries, bounds, wanted.copy(), *arrays)
+    count_level(context.plan.writable(), binned, entries, bounds, wanted.copy(), *arrays)
 
 
 def take_nodes(
     space: Workspace, n_levels: int, places: list[int], to_send: bool, block: Block
-) -> list[Piece]:
+) -> list[NodePart]:
     """A block's rows in some of the open nodes."""
-    sample = space[0].sample(block)
-    _, entries, bounds = _position(space, n_levels, block, sample.codes)
-    pieces = [Piece(sample, entries[bounds[place] : bounds[place + 1]]) for place in places]
-    return [piece.compacted() for piece in pieces] if to_send else pieces
+    binned = space[0].binned_rows(block)
+    _, entries, bounds = _position(space, n_levels, block, binned.codes)
+    parts = [NodePart(binned, entries[bounds[place] : bounds[place + 1]]) for place in places]
+    return [part.compacted() for part in parts] if to_send else parts
 
 
 def _position(space: Workspace, n_levels: int, block: Block, codes: np.ndarray) -> _Position:
@@ -91,13 +91,13 @@ def _position(space: Workspace, n_levels: int, block: Block, codes: np.ndarray) 
 
 
 def _descend(position: _Position, level: Level, codes: np.ndarray) -> _Position:
-    fates = np.require(level.fates, None, ["C", "W"])
+    actions = np.require(level.actions, None, ["C", "W"])
     splits = np.require(level.splits, None, ["C", "W"])
     bounds = np.empty(level.n_open + 1, np.int64)
     size = len(position.entries)
     size += size // 4 if splits["has_missing"].any() else 0
     while True:
         entries = np.empty(size, ENTRY)
-        if descend(codes, position.entries, position.bounds, fates, splits, entries, bounds):
+        if descend(codes, position.entries, position.bounds, actions, splits, entries, bounds):
             return _Position(position.n_levels + 1, entries[: bounds[-1]], bounds)
         size *= 2

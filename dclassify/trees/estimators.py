@@ -26,7 +26,7 @@ from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
 from dclassify.trees.routing import UNMATCHED, bin_for
 from dclassify.trees.settings import Settings, as_target_weights
-from dclassify.trees.training import Recipe, best_of_folds, grow_and_prune
+from dclassify.trees.training import Builder, best_of_folds, grow_and_prune
 from dclassify.trees.tree import Tree
 
 DESCRIBED_NODES = 20
@@ -89,20 +89,20 @@ class _DecisionTree(Exports, Predictor):
         return Bunch(ccp_alphas=path.alphas, impurities=path.impurities, n_leaves=path.n_leaves)
 
     def _learn(self, rows: Rows) -> Job[None]:
-        recipe, seed, prunes = self._recipe(), self._seed(), self.pruning is not None
+        builder, seed, prunes = self._builder(), self._seed(), self.pruning is not None
         if self.cv is not None:
-            job = best_of_folds(recipe, rows, seed, self._folds(), prunes)
+            job = best_of_folds(builder, rows, seed, self._folds(), prunes)
             self.tree_, self.cv_results_ = yield from job
         elif prunes:
-            self.tree_ = yield from grow_and_prune(recipe, rows, seed, self.validation_fraction)
+            self.tree_ = yield from grow_and_prune(builder, rows, seed, self.validation_fraction)
         else:
-            self.tree_ = yield from recipe.grow(rows, seed)
+            self.tree_ = yield from builder.grow(rows, seed)
 
     def _has_quick_passes(self) -> bool:
         return self.cv is None and self.max_depth is not None and self.max_depth <= QUICK_DEPTH
 
-    def _recipe(self) -> Recipe:
-        return Recipe(Settings.of(self), self.ccp_alpha, self._distance())
+    def _builder(self) -> Builder:
+        return Builder(Settings.of(self), self.ccp_alpha, self._distance())
 
     def _distance(self) -> Distance | None:
         return None

@@ -17,15 +17,22 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, Workspace, accumulate, capacity, gather, together, workspace
 from dclassify.trees.blockwise import Counts, Level, add_block, take_nodes
-from dclassify.trees.grower import Grower, Within, prepare
-from dclassify.trees.kernels.layout import ENTRY, SHARE_BITS, SPLIT, Sample, Sapling, Scratch
+from dclassify.trees.context import Context, RowFractions, prepare
+from dclassify.trees.kernels.layout import (
+    ENTRY,
+    SHARE_BITS,
+    SPLIT,
+    BinnedRows,
+    GrowingTree,
+    Scratch,
+)
 from dclassify.trees.kernels.level import CARRY, CLOSE, NOTHING, TOTALS, split_node
-from dclassify.trees.schedule import Schedule, share_out
+from dclassify.trees.schedule import Schedule, group_by_size
 from dclassify.trees.settings import Settings
 from dclassify.trees.subtrees import grow_subtrees
 from dclassify.trees.tree import Tree
 
-_NO_ROWS = (Sample(np.empty((0, 0), np.uint8), np.empty((0, 0))), np.empty(0, ENTRY))
+_NO_ROWS = (BinnedRows(np.empty((0, 0), np.uint8), np.empty((0, 0))), np.empty(0, ENTRY))
 
 
 def grow(
@@ -34,16 +41,16 @@ def grow(
     seed: int,
     *,
     target_weights: Floats | None = None,
-    within: Within | None = None,
+    within: RowFractions | None = None,
 ) -> Job[Tree]:
     """A tree of `rows`, or of the fraction of each that `within(block)` gives."""
-    grower = yield from prepare(rows, settings, target_weights, within)
-    schedule = Schedule.of(grower, settings.max_leaf_nodes, capacity())
+    context = yield from prepare(rows, settings, target_weights, within)
+    schedule = Schedule.of(context, settings.max_leaf_nodes, capacity())
     with workspace() as space:
-        space.append(grower)
-        growth = _Growth(grower, space, grower.root(seed), schedule, settings.max_leaf_nodes)
+        space.append(context)
+        growth = _Growth(context, space, context.root(seed), schedule, settings.max_leaf_nodes)
         yield from growth.run()
-    return grower.finish(growth.sapling)
+    return context.finish(growth.tree)
 
 
 def best_splits(
@@ -51,45 +58,45 @@ def best_splits(
     settings: Settings,
     *,
     target_weights: Floats | None = None,
-    within: Within | None = None,
+    within: RowFractions | None = None,
 ) -> Job[dict[int, tuple[float, Tree]]]:
     """For each column that can split the rows: the gain, and the tree of that one split.
 
     The children's figures take a second pass, which all columns share.
     """
-    grower = yield from prepare(rows, settings, target_weights, within)
+    context = yield from prepare(rows, settings, target_weights, within)
     with workspace() as space:
-        space.append(grower)
+        space.append(context)
         counts = yield from _count(space, np.zeros(1, np.int64))
-    stumps = (_stump(grower, counts, index) for index in range(len(grower.plan.columns)))
-    found = zip(grower.plan.columns["source"].tolist(), (yield from together(stumps)), strict=True)
+    stumps = (_stump(context, counts, index) for index in range(len(context.plan.columns)))
+    found = zip(context.plan.columns["source"].tolist(), (yield from together(stumps)), strict=True)
     return {column: split for column, split in found if split is not None}
 
 
-def _stump(grower: Grower, counts: Counts, index: int) -> Job[tuple[float, Tree] | None]:
-    plan, sapling = grower.plan, grower.root(0).with_room(grower.plan.max_branches, 256)
-    sapling.sums[0], sapling.extremes[0] = counts.sums[0], counts.extremes[0]
+def _stump(context: Context, counts: Counts, index: int) -> Job[tuple[float, Tree] | None]:
+    plan, tree = context.plan, context.root(0).reserve(context.plan.max_branches, 256)
+    tree.sums[0], tree.extremes[0] = counts.sums[0], counts.extremes[0]
     only, split = np.arange(len(plan.columns)) == index, np.zeros(1, SPLIT)
     histogram, scratch = counts.histograms[0].copy(), Scratch.empty(plan)
-    if not split_node(plan, sapling, 0, *_NO_ROWS, histogram, only, scratch, split):
+    if not split_node(plan, tree, 0, *_NO_ROWS, histogram, only, scratch, split):
         return None
     n_children = int(split["n_branches"][0])
     with workspace() as space:
-        space.append(grower)
+        space.append(context)
         space.append(Level(np.zeros(1, np.int64), split, n_children))
         children = yield from _count(space, np.full(n_children, TOTALS))
-    sapling.sums[1 : 1 + n_children] = children.sums
-    sapling.extremes[1 : 1 + n_children] = children.extremes
-    gain = split["gain"][0] / sapling.sums[0, : plan.n_labels].sum()
-    return float(gain * grower.statistic.impurity_unit), grower.finish(sapling)
+    tree.sums[1 : 1 + n_children] = children.sums
+    tree.extremes[1 : 1 + n_children] = children.extremes
+    gain = split["gain"][0] / tree.sums[0, : plan.n_labels].sum()
+    return float(gain * context.statistic.impurity_unit), context.finish(tree)
 
 
 def _count(space: Workspace, wanted: np.ndarray) -> Job[Counts]:
-    grower: Grower = space[0]
+    context: Context = space[0]
     n_histograms = int((wanted >= 0).sum())
-    start = partial(Counts.zero, grower.plan, len(wanted), n_histograms)
+    start = partial(Counts.zero, context.plan, len(wanted), n_histograms)
     add = partial(add_block, space, len(space) - 1, wanted)
-    return accumulate(start, add, Counts.merge, n_histograms * grower.histogram_nbytes)
+    return accumulate(start, add, Counts.merge, n_histograms * context.histogram_nbytes)
 
 
 @dataclass
@@ -105,36 +112,36 @@ class _Open:
 
 @dataclass
 class _Growth:
-    grower: Grower
+    context: Context
     space: Workspace
-    sapling: Sapling
+    tree: GrowingTree
     schedule: Schedule
     max_leaves: int | None
 
     def run(self) -> Job[None]:
-        frontier = [_Open(0, self.schedule.wants_pass(self.grower.n_rows, depth=0))]
+        frontier = [_Open(0, self.schedule.wants_pass(self.context.n_rows, depth=0))]
         if frontier[0].by_passes:
-            self.scratch = Scratch.empty(self.grower.plan)
+            self.scratch = Scratch.empty(self.context.plan)
             while any(not each.is_counted for each in frontier):
                 yield from self._count_level(frontier)
                 frontier = self._split_level(frontier)
         if frontier:
-            yield from self._finish_in_place(frontier)
+            yield from self._gather_and_finish(frontier)
         if self.max_leaves is not None:
-            _keep_best_splits(self.sapling, self.max_leaves)
+            _keep_best_splits(self.tree, self.max_leaves)
 
     def _count_level(self, frontier: list[_Open]) -> Job[None]:
         wanted = np.full(len(frontier), NOTHING)
         filled = [i for i, each in enumerate(frontier) if each.by_passes and not each.parent]
         wanted[[not each.is_counted for each in frontier]] = TOTALS
-        if not self.grower.plan.n_targets:  # extremes cannot be had by subtraction
+        if not self.context.plan.n_targets:  # extremes cannot be had by subtraction
             wanted[[each.parent is not None for each in frontier]] = NOTHING
         wanted[filled] = range(len(filled))
         counts = yield from _count(self.space, wanted)
         counted = wanted != NOTHING
         nodes = np.array([each.node for each in frontier])[counted]
-        self.sapling.sums[nodes] = counts.sums[counted]
-        self.sapling.extremes[nodes] = counts.extremes[counted]
+        self.tree.sums[nodes] = counts.sums[counted]
+        self.tree.extremes[nodes] = counts.extremes[counted]
         histograms = np.require(counts.histograms, None, ["C", "W"])
         for place, histogram in zip(filled, histograms, strict=True):
             frontier[place].histogram = histogram
@@ -144,7 +151,7 @@ class _Growth:
                 self._subtract(each, each.parent, frontier, place)
 
     def _subtract(self, child: _Open, parent: _Open, frontier: list[_Open], place: int) -> None:
-        record, sums = self.sapling.nodes[parent.node], self.sapling.sums
+        record, sums = self.tree.nodes[parent.node], self.tree.sums
         first = place - (child.node - int(record["first_child"]))
         family = frontier[first : first + int(record["n_children"])]
         siblings = [each for each in family if each is not child]
@@ -161,23 +168,23 @@ class _Growth:
         """Split the nodes that have histograms, tell the blocks, and return the next frontier."""
         splits = np.zeros(len(frontier), SPLIT)
         is_split = self._split_all(frontier, splits)
-        in_reach = None if self.max_leaves is None else _best_splits(self.sapling, self.max_leaves)
-        fates, following = np.full(len(frontier), CLOSE), []
+        in_reach = None if self.max_leaves is None else _best_splits(self.tree, self.max_leaves)
+        actions, following = np.full(len(frontier), CLOSE), []
         for place, each in enumerate(frontier):
             if is_split[place] and (in_reach is None or each.node in in_reach):
-                fates[place] = place
+                actions[place] = place
                 following += self._children(each, splits[place])
-            elif not each.by_passes and self._depth(each) < self.grower.plan.max_depth:
-                fates[place] = CARRY
+            elif not each.by_passes and self._depth(each) < self.context.plan.max_depth:
+                actions[place] = CARRY
                 following.append(each)
-        self.space.append(Level(fates, splits, len(following)))
+        self.space.append(Level(actions, splits, len(following)))
         return following
 
     def _split_all(self, frontier: list[_Open], splits: np.ndarray) -> list[bool]:
-        plan, n_open = self.grower.plan, len(frontier)
-        self.sapling = self.sapling.with_room(n_open * plan.max_branches, n_open * 256)
+        plan, n_open = self.context.plan, len(frontier)
+        self.tree = self.tree.reserve(n_open * plan.max_branches, n_open * 256)
         varies = np.ones((n_open, len(plan.columns)), np.bool_)
-        split = partial(split_node, plan, self.sapling)
+        split = partial(split_node, plan, self.tree)
         return [
             each.histogram is not None
             and split(each.node, *_NO_ROWS, each.histogram, varies[i], self.scratch, splits[i:])
@@ -185,44 +192,46 @@ class _Growth:
         ]
 
     def _children(self, parent: _Open, split: np.ndarray) -> list[_Open]:
-        heaviest, first = int(split["heaviest"]), self.sapling.nodes["first_child"][parent.node]
+        heaviest, first = int(split["heaviest"]), self.tree.nodes["first_child"][parent.node]
         share = int(split["share"][heaviest]) / (1 << SHARE_BITS)
         by_passes = self.schedule.wants_pass(self._rows(parent) * share, self._depth(parent) + 1)
         children = [_Open(int(first) + branch, by_passes) for branch in range(split["n_branches"])]
         children[heaviest].parent = parent
         return children
 
-    def _finish_in_place(self, frontier: list[_Open]) -> Job[None]:
-        sizes = [self.grower.nbytes(self._rows(each)) for each in frontier]
-        groups = share_out(sizes, capacity())
+    def _gather_and_finish(self, frontier: list[_Open]) -> Job[None]:
+        sizes = [self.context.nbytes(self._rows(each)) for each in frontier]
+        groups = group_by_size(sizes, capacity())
         jobs = (self._gather(frontier, places, sum(sizes[i] for i in places)) for places in groups)
         for places, subtrees in zip(groups, (yield from together(jobs)), strict=True):
             for place, subtree in zip(places, subtrees, strict=True):
-                self.sapling = self.sapling.grafted(frontier[place].node, subtree)
+                self.tree = self.tree.with_subtree(frontier[place].node, subtree)
 
-    def _gather(self, frontier: list[_Open], places: list[int], nbytes: int) -> Job[list[Sapling]]:
-        room = capacity()
-        to_send = room.remote or room.partitioned
+    def _gather(
+        self, frontier: list[_Open], places: list[int], nbytes: int
+    ) -> Job[list[GrowingTree]]:
+        available = capacity()
+        to_send = available.remote or available.partitioned
         take = partial(take_nodes, self.space, len(self.space) - 1, places, to_send)
-        roots = [self.sapling.cutting(frontier[place].node) for place in places]
-        return gather(take, partial(grow_subtrees, self.grower.plan, roots), nbytes)
+        roots = [self.tree.leaf_copy(frontier[place].node) for place in places]
+        return gather(take, partial(grow_subtrees, self.context.plan, roots), nbytes)
 
     def _rows(self, each: _Open) -> float:
-        plan = self.grower.plan
+        plan = self.context.plan
         if not each.is_counted:
-            return self.grower.n_rows
-        return self.sapling.sums.item(each.node, plan.n_labels + plan.n_targets) / plan.whole
+            return self.context.n_rows
+        return self.tree.sums.item(each.node, plan.n_labels + plan.n_targets) / plan.whole
 
     def _depth(self, each: _Open) -> int:
-        return int(self.sapling.nodes["depth"][each.node])
+        return int(self.tree.nodes["depth"][each.node])
 
 
-def _best_splits(sapling: Sapling, max_leaves: int) -> set[int]:
+def _best_splits(tree: GrowingTree, max_leaves: int) -> set[int]:
     """The nodes that best-first growth splits, among those whose splits are known.
 
     Learning of more splits never brings in one that was left out, so growth can skip those.
     """
-    nodes = sapling.nodes
+    nodes = tree.nodes
     chosen: set[int] = set()
     waiting: list[tuple[float, int, int]] = []
     n_leaves, arrivals = 1, range(1)
@@ -241,7 +250,7 @@ def _best_splits(sapling: Sapling, max_leaves: int) -> set[int]:
         arrivals = range(first, first + n_children)
 
 
-def _keep_best_splits(sapling: Sapling, max_leaves: int) -> None:
-    dropped = np.ones(len(sapling.nodes), np.bool_)
-    dropped[list(_best_splits(sapling, max_leaves))] = False
-    sapling.nodes["n_children"][dropped] = 0
+def _keep_best_splits(tree: GrowingTree, max_leaves: int) -> None:
+    dropped = np.ones(len(tree.nodes), np.bool_)
+    dropped[list(_best_splits(tree, max_leaves))] = False
+    tree.nodes["n_children"][dropped] = 0

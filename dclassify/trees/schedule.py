@@ -6,8 +6,8 @@ This decides what a tree costs, and never what it is.
 import math
 from dataclasses import dataclass
 
-from dclassify.engine.context import Capacity
-from dclassify.trees.grower import Grower
+from dclassify.engine import Capacity
+from dclassify.trees.context import Context
 
 LARGE_TABLE = 2**20  # cells: below this, a pass costs more to arrange than to do
 LARGE_ON_A_CLUSTER = 2**22
@@ -24,44 +24,48 @@ class Schedule:
     most_rows: float  # in a node that is finished in one place
 
     @classmethod
-    def of(cls, grower: Grower, max_leaves: int | None, room: Capacity) -> "Schedule":
-        plan, n_rows = grower.plan, grower.n_rows
+    def of(cls, context: Context, max_leaves: int | None, available: Capacity) -> "Schedule":
+        plan, n_rows = context.plan, context.n_rows
         cells = n_rows * plan.max_features
-        is_large = cells >= (LARGE_ON_A_CLUSTER if room.remote else LARGE_TABLE)
+        is_large = cells >= (LARGE_ON_A_CLUSTER if available.remote else LARGE_TABLE)
         widest = min(
             float(plan.max_branches) ** min(plan.max_depth - 1, 64), max_leaves or math.inf
         )
         is_quick = n_rows < FEW_ROWS and widest <= FEW_LEAVES and cells < 16 * LARGE_TABLE
         if is_quick and max_leaves is None:
-            is_large &= room.remote
-        level_bytes = widest * grower.histogram_nbytes
-        if room.partitioned or (room.remote and is_large):
-            stays_put = level_bytes <= room.memory / room.siblings
+            is_large &= available.remote
+        level_bytes = widest * context.histogram_nbytes
+        if available.partitioned or (available.remote and is_large):
+            stays_put = level_bytes <= available.memory / available.siblings
         else:  # a pass counts every column, and makes no copy of the rows
             is_dense = 2 * plan.max_features > len(plan.columns)
-            pays = cells >= max(widest * NODE_CELLS / room.slots, level_bytes)
+            pays = cells >= max(widest * NODE_CELLS / available.slots, level_bytes)
             stays_put = is_large and is_dense and pays
         # Passes can skip the nodes that will not be among the best; depth-first growth cannot.
         if stays_put or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
             return cls(plan.max_depth, 0)
-        most_rows = room.memory / grower.nbytes(1)
-        if not room.remote and len(plan.columns) <= 8 * plan.max_features:
-            most_rows = min(most_rows, COPY_BYTES / grower.nbytes(1))
-        if room.slots > 1 and (is_large or room.partitioned):
-            n_subtrees: float = SUBTREES_PER_SLOT * room.slots
-            if not (room.remote or room.partitioned):  # each level of passes must pay its way
-                n_subtrees = min(n_subtrees, max(1.5 * room.slots, cells / (32 * NODE_CELLS)))
+        most_rows = available.memory / context.nbytes(1)
+        if not available.remote and len(plan.columns) <= 8 * plan.max_features:
+            most_rows = min(most_rows, COPY_BYTES / context.nbytes(1))
+        if available.slots > 1 and (is_large or available.partitioned):
+            n_subtrees: float = SUBTREES_PER_SLOT * available.slots
+            if not (
+                available.remote or available.partitioned
+            ):  # each level of passes must pay its way
+                n_subtrees = min(n_subtrees, max(1.5 * available.slots, cells / (32 * NODE_CELLS)))
             most_rows = min(most_rows, n_rows / n_subtrees)
         # Rows that take less room than their histogram are always the lighter thing to send.
-        return cls(plan.max_depth, max(most_rows, grower.histogram_nbytes / grower.nbytes(1)))
+        return cls(plan.max_depth, max(most_rows, context.histogram_nbytes / context.nbytes(1)))
 
     def wants_pass(self, n_rows: float, depth: int) -> bool:
         return depth < self.max_depth and n_rows > self.most_rows
 
 
-def share_out(sizes: list[int], room: Capacity) -> list[list[int]]:
+def group_by_size(sizes: list[int], available: Capacity) -> list[list[int]]:
     """Put nodes of these sizes in even groups, each to be gathered in one place, largest first."""
-    n_groups = max(room.slots if room.remote else 1, math.ceil(1.25 * sum(sizes) / room.memory))
+    n_groups = max(
+        available.slots if available.remote else 1, math.ceil(1.25 * sum(sizes) / available.memory)
+    )
     groups: list[list[int]] = [[] for _ in range(min(n_groups, len(sizes)))]
     loads = [0] * len(groups)
     for place in sorted(range(len(sizes)), key=lambda place: -sizes[place]):

@@ -19,7 +19,7 @@ class Statistic(Protocol):
     def n_targets(self) -> int: ...
 
     @property
-    def emphasis(self) -> Floats:
+    def channel_weights(self) -> Floats:
         """How much each label and each target counts in the impurity."""
 
     @property
@@ -45,7 +45,7 @@ class ClassCounts:
     impurity_unit = 1.0
 
     @property
-    def emphasis(self) -> Floats:
+    def channel_weights(self) -> Floats:
         return np.ones(self.n_labels)
 
     def labels(self, block: Block) -> Codes:
@@ -64,7 +64,7 @@ class TargetSums:
 
     centre: Floats
     exponent: np.ndarray  # each target is divided by this power of two
-    emphasis: Floats
+    channel_weights: Floats
     impurity_unit: float
     n_labels = 1
 
@@ -77,11 +77,11 @@ class TargetSums:
         weights = np.ones(len(low)) if target_weights is None else np.asarray(target_weights, float)
         counted = (high > low) & (weights > 0)
         top = int(exponent[counted].max()) if counted.any() else 0
-        emphasis = np.ldexp(weights * counted, 2 * (exponent - top))
-        largest = float(emphasis.max()) or 1.0
+        channel_weights = np.ldexp(weights * counted, 2 * (exponent - top))
+        largest = float(channel_weights.max()) or 1.0
         with np.errstate(over="ignore"):
             unit = min(float(np.ldexp(largest, 2 * top)), np.finfo(np.float64).max)
-        return cls(centre, exponent, np.append(0.0, emphasis / largest), unit)
+        return cls(centre, exponent, np.append(0.0, channel_weights / largest), unit)
 
     @property
     def n_targets(self) -> int:

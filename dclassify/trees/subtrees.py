@@ -12,63 +12,63 @@ import numpy as np
 from dclassify.engine import parallel_map, stop_if_cancelled
 from dclassify.trees.kernels import depth_first
 from dclassify.trees.kernels.depth_first import OUT_OF_ENTRIES, TASK, Stack
+from dclassify.trees.kernels.histograms import copy_rows
 from dclassify.trees.kernels.layout import (
     ENTRY,
     SPLIT,
+    BinnedRows,
+    GrowingTree,
     Plan,
-    Sample,
-    Sapling,
     Scratch,
     lengthened,
 )
-from dclassify.trees.kernels.tally import copy_rows
 
 POOL_BYTES = 2**25
 POOL_SIZE = 32
 
 
-class Piece(NamedTuple):
+class NodePart(NamedTuple):
     """One node's entries in one block, and the rows that they point to."""
 
-    sample: Sample
+    binned: BinnedRows
     entries: np.ndarray
 
-    def compacted(self) -> "Piece":
+    def compacted(self) -> "NodePart":
         """Without the block's other rows, to be sent away."""
         entries = np.empty_like(self.entries)
-        return Piece(_join([self], entries), entries)
+        return NodePart(_join([self], entries), entries)
 
 
 def grow_subtrees(
-    plan: Plan, roots: Sequence[Sapling], pieces: Sequence[Sequence[Piece]]
-) -> list[Sapling]:
+    plan: Plan, roots: Sequence[GrowingTree], parts: Sequence[Sequence[NodePart]]
+) -> list[GrowingTree]:
     """Grow each root on its piece of every block."""
 
-    def grow_one(index: int) -> Sapling:
-        return _grow(plan, roots[index], [of_block[index] for of_block in pieces])
+    def grow_one(index: int) -> GrowingTree:
+        return _grow(plan, roots[index], [of_block[index] for of_block in parts])
 
     return parallel_map(grow_one, range(len(roots)))
 
 
-def _grow(plan: Plan, root: Sapling, pieces: list[Piece]) -> Sapling:
+def _grow(plan: Plan, root: GrowingTree, parts: list[NodePart]) -> GrowingTree:
     plan = plan.writable()
-    n_entries = sum(len(piece.entries) for piece in pieces)
+    n_entries = sum(len(part.entries) for part in parts)
     stack = _stack(plan, n_entries)
-    sample = _join(pieces, stack.buffers[0])
+    binned = _join(parts, stack.buffers[0])
     levels_left = min(plan.max_depth - int(root.nodes["depth"][0]), 32)
     likely_nodes = min(n_entries // 4, 2**levels_left)
-    sapling = Sapling._make(array.copy() for array in root).with_room(likely_nodes, likely_nodes)
+    tree = GrowingTree._make(array.copy() for array in root).reserve(likely_nodes, likely_nodes)
     scratch = Scratch.empty(plan)
     while stack.height[0]:
         stop_if_cancelled()
-        sapling = sapling.with_room(plan.max_branches, 256)
+        tree = tree.reserve(plan.max_branches, 256)
         height = stack.height[0] + plan.max_branches
         stack = stack._replace(
             tasks=lengthened(stack.tasks, height), varies=lengthened(stack.varies, height)
         )
-        if depth_first.grow(plan, sample, sapling, stack, scratch) == OUT_OF_ENTRIES:
+        if depth_first.grow(plan, binned, tree, stack, scratch) == OUT_OF_ENTRIES:
             stack = stack._replace(buffers=_widened(stack.buffers))
-    return sapling.trimmed()
+    return tree.trimmed()
 
 
 def _stack(plan: Plan, n_entries: int) -> Stack:
@@ -97,14 +97,14 @@ def _widened(buffers: np.ndarray) -> np.ndarray:
     return wider
 
 
-def _join(pieces: list[Piece], entries: np.ndarray) -> Sample:
-    """Copy the pieces' rows next to each other, and write entries that point to the copies."""
-    n_rows = sum(len(piece.entries) for piece in pieces)
-    joint = Sample._make(np.empty((n_rows, a.shape[1]), a.dtype) for a in pieces[0].sample)
+def _join(parts: list[NodePart], entries: np.ndarray) -> BinnedRows:
+    """Copy the parts' rows next to each other, and write entries that point to the copies."""
+    n_rows = sum(len(part.entries) for part in parts)
+    joint = BinnedRows._make(np.empty((n_rows, a.shape[1]), a.dtype) for a in parts[0].binned)
     start = 0
-    for piece in pieces:
+    for part in parts:
         codes, targets, own = (
-            np.require(a, None, ["C", "W"]) for a in (*piece.sample, piece.entries)
+            np.require(a, None, ["C", "W"]) for a in (*part.binned, part.entries)
         )
         copy_rows(codes, targets, own, joint.codes, joint.targets, entries, start)
         start += len(own)

@@ -23,7 +23,7 @@ import psutil
 import dclassify as dc
 from dclassify.data.table import Table
 from dclassify.engine import gather
-from dclassify.trees.grower import prepare
+from dclassify.trees.context import prepare
 from dclassify.trees.kernels.level import count_level
 from dclassify.trees.settings import Settings
 from scenarios.benchmarks.harness import (
@@ -260,11 +260,11 @@ def bandwidth(options):
     """The root's histogram on one thread, beside a plain read of as much memory."""
     frame = make_frame(4_000_000, 28, seed=1)
     with Table(frame, "target", task="classification") as table:
-        grower = table.run(prepare(table.rows, Settings(), None, None))
+        context = table.run(prepare(table.rows, Settings(), None, None))
         parts = table.run(
-            gather(lambda block: (grower.sample(block), grower.entries(block)), list, 0)
+            gather(lambda block: (context.binned_rows(block), context.entries(block)), list, 0)
         )
-    plan = grower.plan
+    plan = context.plan
     sums, extremes = np.zeros((1, plan.n_sums), np.int64), np.empty((1, 0))
     histogram, slot = np.zeros((1, plan.n_channels, plan.n_cells), np.int64), np.zeros(1, np.int64)
 

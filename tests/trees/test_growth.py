@@ -38,7 +38,9 @@ def assert_same(tree, other):
 
 
 def hand_over_at(monkeypatch, n_rows):
-    monkeypatch.setattr(Schedule, "of", lambda grower, *_: Schedule(grower.plan.max_depth, n_rows))
+    monkeypatch.setattr(
+        Schedule, "of", lambda context, *_: Schedule(context.plan.max_depth, n_rows)
+    )
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

@@ -15,11 +15,11 @@ from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, Workspace, stop_if_cancelled, together, workspace
-from dclassify.trees.assembly import Figures, Fork, assemble, graft
-from dclassify.trees.dispersion.members import InBlocks, InPlace, Piece, Split
-from dclassify.trees.dispersion.search import Search, Seedling
+from dclassify.trees.assembly import NodeStatistics, SplitRule, assemble, graft
+from dclassify.trees.context import RowFractions
+from dclassify.trees.dispersion.node_rows import Batch, GatheredRows, Split, SpreadRows
+from dclassify.trees.dispersion.search import OpenNode, Search
 from dclassify.trees.distances import Distance
-from dclassify.trees.grower import Within
 from dclassify.trees.settings import Settings
 from dclassify.trees.tree import Tree
 
@@ -28,7 +28,11 @@ MOST_GATHERS = 256  # about; a larger table gathers larger nodes
 
 
 def grow(
-    rows: Rows, settings: Settings, seed: int, distance: Distance, within: Within | None = None
+    rows: Rows,
+    settings: Settings,
+    seed: int,
+    distance: Distance,
+    within: RowFractions | None = None,
 ) -> Job[Tree]:
     with workspace() as space:
         search, root = yield from _prepare(space, rows, settings, seed, distance, within)
@@ -38,7 +42,7 @@ def grow(
 
 
 def best_splits(
-    rows: Rows, settings: Settings, distance: Distance, within: Within | None = None
+    rows: Rows, settings: Settings, distance: Distance, within: RowFractions | None = None
 ) -> Job[dict[int, tuple[float, Tree]]]:
     """For each column that can split the rows: the gain, and the tree of that one split."""
     with workspace() as space:
@@ -60,27 +64,27 @@ def _prepare(
     settings: Settings,
     seed: int,
     distance: Distance,
-    within: Within | None,
-) -> Job[tuple[Search, Seedling]]:
+    within: RowFractions | None,
+) -> Job[tuple[Search, OpenNode]]:
     bins = yield from find_bins(rows, settings.max_bins, fine_tails=False)
-    members = InBlocks.root(space, rows, bins, within)
-    totals = yield from members.total(_totals)
+    node_rows = SpreadRows.root(space, rows, bins, within)
+    totals = yield from node_rows.total(_totals)
     n_rows, weight = int(totals[0]), totals[1]
     if not n_rows:
         raise ValueError("No row has any weight, so there is nothing to grow a tree on.")
     search = Search(settings, distance, bins, rows.schema.is_category, n_rows, weight)
-    return search, Seedling(members, totals[2:] / weight, n_rows, 0, seed)
+    return search, OpenNode(node_rows, totals[2:] / weight, n_rows, 0, seed)
 
 
-def _totals(piece: Piece) -> Floats:
-    weights = piece.weights * piece.fractions
-    return np.array([len(weights), weights.sum(), *(weights[:, None] * piece.targets).sum(axis=0)])
+def _totals(batch: Batch) -> Floats:
+    weights = batch.weights * batch.fractions
+    return np.array([len(weights), weights.sum(), *(weights[:, None] * batch.targets).sum(axis=0)])
 
 
-def _children(parent: Seedling, figures: Figures, split: Split) -> list[Seedling]:
+def _children(parent: OpenNode, figures: NodeStatistics, split: Split) -> list[OpenNode]:
     return [
-        Seedling(
-            parent.members.branch(split, branch),
+        OpenNode(
+            parent.rows.branch(split, branch),
             figures.value,
             split.rows[branch],
             parent.depth + 1,
@@ -90,20 +94,20 @@ def _children(parent: Seedling, figures: Figures, split: Split) -> list[Seedling
     ]
 
 
-def _stump(search: Search, root: Seedling, figures: Figures, split: Split) -> Job[Tree]:
+def _stump(search: Search, root: OpenNode, figures: NodeStatistics, split: Split) -> Job[Tree]:
     children = yield from together(map(search.measure, _children(root, figures, split)))
-    return assemble([figures, *(each.figures for each in children)], [search.fork(split, 0, 1)])
+    return assemble([figures, *(each.figures for each in children)], [search.rule(split, 0, 1)])
 
 
-def _gathered(search: Search, node: Seedling) -> Job[Tree]:
-    assert isinstance(node.members, InBlocks)
-    return node.members.gather(partial(_grow_in_place, search, *node[1:]), node.n_rows)
+def _gathered(search: Search, node: OpenNode) -> Job[Tree]:
+    assert isinstance(node.rows, SpreadRows)
+    return node.rows.gather(partial(_grow_gathered, search, *node[1:]), node.n_rows)
 
 
-def _grow_in_place(
-    search: Search, origin: Floats, n_rows: float, depth: int, seed: int, members: InPlace
+def _grow_gathered(
+    search: Search, origin: Floats, n_rows: float, depth: int, seed: int, node_rows: GatheredRows
 ) -> Tree:
-    job = _Growth(search).run(Seedling(members, origin, n_rows, depth, seed))
+    job = _Growth(search).run(OpenNode(node_rows, origin, n_rows, depth, seed))
     try:
         next(job)
     except StopIteration as end:
@@ -114,42 +118,42 @@ def _grow_in_place(
 @dataclass
 class _Growth:
     search: Search
-    nodes: list[Figures] = field(default_factory=list)
-    forks: list[Fork] = field(default_factory=list)
+    nodes: list[NodeStatistics] = field(default_factory=list)
+    rules: list[SplitRule] = field(default_factory=list)
     subtrees: dict[int, Tree] = field(default_factory=dict)
-    waiting: list[tuple[float, int, Seedling, Split]] = field(default_factory=list)  # a heap
+    waiting: list[tuple[float, int, OpenNode, Split]] = field(default_factory=list)  # a heap
 
-    def run(self, root: Seedling) -> Job[Tree]:
+    def run(self, root: OpenNode) -> Job[Tree]:
         """Splits are made a level at a time or, if the leaves are limited, the best first."""
         max_leaves = self.search.settings.max_leaf_nodes
         yield from self._add([root])
         while self.waiting:
-            frontier: list[Seedling] = []
+            frontier: list[OpenNode] = []
             for _ in range(1 if max_leaves else len(self.waiting)):
                 _, number, node, split = heapq.heappop(self.waiting)
-                n_leaves = len(self.nodes) - len(self.forks) + len(split.shares) - 1
+                n_leaves = len(self.nodes) - len(self.rules) + len(split.shares) - 1
                 if max_leaves and n_leaves > max_leaves:
-                    return assemble(self.nodes, self.forks)
-                self.forks.append(self.search.fork(split, number, len(self.nodes) + len(frontier)))
+                    return assemble(self.nodes, self.rules)
+                self.rules.append(self.search.rule(split, number, len(self.nodes) + len(frontier)))
                 frontier += _children(node, self.nodes[number], split)
             yield from self._add(frontier)
-        return graft(assemble(self.nodes, self.forks), self.subtrees)
+        return graft(assemble(self.nodes, self.rules), self.subtrees)
 
-    def _add(self, frontier: list[Seedling]) -> Job[None]:
+    def _add(self, frontier: list[OpenNode]) -> Job[None]:
         jobs = [self._examine(node, len(self.nodes) + place) for place, node in enumerate(frontier)]
-        if isinstance(frontier[0].members, InBlocks):
+        if isinstance(frontier[0].rows, SpreadRows):
             self.nodes += yield from together(jobs)
             return
         for job in jobs:
             stop_if_cancelled()
             self.nodes.append((yield from job))
 
-    def _examine(self, node: Seedling, number: int) -> Job[Figures]:
+    def _examine(self, node: OpenNode, number: int) -> Job[NodeStatistics]:
         search = self.search
         is_small = node.n_rows <= max(SMALL_NODE, search.n_rows / MOST_GATHERS)
-        if is_small and isinstance(node.members, InBlocks) and not search.settings.max_leaf_nodes:
+        if is_small and isinstance(node.rows, SpreadRows) and not search.settings.max_leaf_nodes:
             self.subtrees[number] = tree = yield from _gathered(search, node)
-            return Figures(tree.weight[0], tree.rows[0], tree.impurity[0], tree.value[0])
+            return NodeStatistics(tree.weight[0], tree.rows[0], tree.impurity[0], tree.value[0])
         measured = yield from search.measure(node)
         if (split := (yield from search.split(node, measured))) is not None:
             # Whole levels keep their order, so that the nodes have their final numbers already.

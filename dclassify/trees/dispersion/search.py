@@ -15,10 +15,17 @@ import numpy as np
 from dclassify.data.bins import MAX_BINS, MISSING, Bins
 from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.engine import Job
-from dclassify.trees.assembly import Figures, Fork
-from dclassify.trees.dispersion.members import Members, Split
+from dclassify.trees.assembly import NodeStatistics, SplitRule
+from dclassify.trees.dispersion.node_rows import NodeRows, Split
 from dclassify.trees.dispersion.shortlist import shortlist
-from dclassify.trees.dispersion.tallies import ROWS, TARGETS, WEIGHT, Histogram, Trials, dispersions
+from dclassify.trees.dispersion.sums import (
+    ROWS,
+    TARGETS,
+    WEIGHT,
+    Histogram,
+    TrialSplits,
+    dispersions,
+)
 from dclassify.trees.distances import Distance
 from dclassify.trees.kernels.layout import NO_BRANCH
 from dclassify.trees.settings import Settings, as_rows
@@ -29,10 +36,10 @@ SHORTEST_LIST = 32
 ROUNDING = 1e-10  # gains that differ by this share of a node's dispersion are equal
 
 
-class Seedling(NamedTuple):
+class OpenNode(NamedTuple):
     """A node that has yet to be measured."""
 
-    members: Members
+    rows: NodeRows
     origin: Floats  # near its mean
     n_rows: float
     depth: int
@@ -40,7 +47,7 @@ class Seedling(NamedTuple):
 
 
 class Measured(NamedTuple):
-    figures: Figures
+    figures: NodeStatistics
     sums: Floats  # the histogram
 
 
@@ -55,21 +62,21 @@ class Search:
     n_rows: int
     weight: float
 
-    def measure(self, node: Seedling) -> Job[Measured]:
-        histogram = yield from node.members.total(partial(Histogram.of, self.distance, node.origin))
+    def measure(self, node: OpenNode) -> Job[Measured]:
+        histogram = yield from node.rows.total(partial(Histogram.of, self.distance, node.origin))
         totals = histogram.sums[0].sum(axis=0)
         offset = totals[TARGETS : TARGETS + len(node.origin)] / totals[WEIGHT]
         mean = np.minimum(np.maximum(node.origin + offset, histogram.low), histogram.high)
         spread = 0.0
         if (histogram.low < histogram.high).any():
             one_side = np.zeros((1, MISSING + 1), np.uint8)
-            whole = Trials(np.zeros(1, np.int64), one_side, np.array([[mean, mean]]))
-            spread = (yield from node.members.total(partial(dispersions, self.distance, whole)))[0]
-        figures = Figures(totals[WEIGHT], totals[ROWS], spread / totals[WEIGHT], mean)
+            whole = TrialSplits(np.zeros(1, np.int64), one_side, np.array([[mean, mean]]))
+            spread = (yield from node.rows.total(partial(dispersions, self.distance, whole)))[0]
+        figures = NodeStatistics(totals[WEIGHT], totals[ROWS], spread / totals[WEIGHT], mean)
         return Measured(figures, histogram.sums)
 
     def split(
-        self, node: Seedling, measured: Measured, only: int | None = None
+        self, node: OpenNode, measured: Measured, only: int | None = None
     ) -> Job[Split | None]:
         """The best split within the limits, of any drawn column or of `only` one."""
         limits, (figures, sums) = self.settings, measured
@@ -99,25 +106,25 @@ class Search:
         shares = weights / weights.sum()
         return Split(column, route, shares, rows[:n_branches] + shares * rows[-1], max(gain, 0.0))
 
-    def fork(self, split: Split, node: int, first_child: int) -> Fork:
+    def rule(self, split: Split, node: int, first_child: int) -> SplitRule:
         column, route = split.column, split.route
         if self.is_category[column]:
             groups = route[: self.bins.n_bins[column]]
-            return Fork(node, first_child, column, groups=groups, n_groups=len(split.shares))
+            return SplitRule(node, first_child, column, groups=groups, n_groups=len(split.shares))
         # A threshold goes to the middle of the empty bins between two branches.
         used = (route != NO_BRANCH).nonzero()[0]
         ends = np.diff(route[used]).nonzero()[0]
         cuts = self.bins.cuts[column, (used[ends] + used[ends + 1]) // 2]
-        return Fork(node, first_child, column, cuts=cuts)
+        return SplitRule(node, first_child, column, cuts=cuts)
 
-    def _draw(self, node: Seedling, sums: Floats) -> Integers:
+    def _draw(self, node: OpenNode, sums: Floats) -> Integers:
         """Columns in a random order. Those that are constant here do not use up the draw."""
         varying = ((sums[:, :MISSING, WEIGHT] > 0).sum(axis=1) > 1).nonzero()[0]
         wanted = self.settings.columns_per_split(int((self.bins.n_bins > 1).sum()))
         return np.random.default_rng(node.seed).permutation(varying)[:wanted]
 
     def _halve(
-        self, node: Seedling, measured: Measured, columns: Integers, is_open: Mask
+        self, node: OpenNode, measured: Measured, columns: Integers, is_open: Mask
     ) -> Job[tuple[int, Bytes, float]]:
         """The column, sides and gain of the best split of any of these runs of bins."""
         pairs = SLOW_PAIRS_PER_LEVEL if self.distance.is_slow else PAIRS_PER_LEVEL
@@ -127,12 +134,12 @@ class Search:
         listed = shortlist(measured.sums, columns, is_open, self.is_category, least, length)
         if not len(listed.runs):
             return 0, np.empty(0, np.uint8), -np.inf
-        trials = Trials(columns[listed.runs], listed.sides, node.origin + listed.offsets)
-        spreads = yield from node.members.total(partial(dispersions, self.distance, trials))
+        trials = TrialSplits(columns[listed.runs], listed.sides, node.origin + listed.offsets)
+        spreads = yield from node.rows.total(partial(dispersions, self.distance, trials))
         gains = spreads[listed.wholes] - spreads[: len(listed.wholes)]
         best = (gains >= gains.max() - ROUNDING * _mass(measured.figures)).argmax()
         return int(trials.columns[best]), listed.sides[best].copy(), float(gains[best])
 
 
-def _mass(figures: Figures) -> float:
+def _mass(figures: NodeStatistics) -> float:
     return figures.weight * figures.impurity

@@ -11,7 +11,7 @@ import numpy as np
 from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.jit import kernel
-from dclassify.trees.dispersion.tallies import ROWS, TARGETS, WEIGHT
+from dclassify.trees.dispersion.sums import ROWS, TARGETS, WEIGHT
 from dclassify.trees.kernels.layout import NO_BRANCH
 
 FEW_LEVELS = 8  # up to this many are tried in every grouping, and more only in their best order
@@ -53,7 +53,9 @@ def shortlist(
     split_runs = np.bincount(runs).nonzero()[0]
     wholes = len(runs) + split_runs.searchsorted(runs)
     runs, keys = np.concatenate([runs, split_runs]), np.concatenate([keys, 0 * split_runs])
-    return Shortlist(runs, *_spell(sums, columns, orders, sizes, is_grouped, runs, keys), wholes)
+    return Shortlist(
+        runs, *_sides_and_means(sums, columns, orders, sizes, is_grouped, runs, keys), wholes
+    )
 
 
 def _along_first_component(levels: Floats) -> Integers:
@@ -111,7 +113,7 @@ def _score_splits(
 
 
 @kernel
-def _spell(
+def _sides_and_means(
     sums: Floats,
     columns: Integers,
     orders: Integers,

@@ -13,9 +13,9 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, summarise
+from dclassify.trees.context import RowFractions
 from dclassify.trees.distances import Distance
-from dclassify.trees.grower import Within
-from dclassify.trees.training import Recipe
+from dclassify.trees.training import Builder
 from dclassify.trees.tree import Tree
 from dclassify.trees.visits import visits
 
@@ -28,7 +28,7 @@ def path_to(tree: Tree, node: int) -> list[int]:
     return path[::-1]
 
 
-def arriving_at(tree: Tree, node: int) -> Within | None:
+def arriving_at(tree: Tree, node: int) -> RowFractions | None:
     """The fraction of each row that reaches a node, as growth takes it."""
     if not node:
         return None
@@ -57,34 +57,36 @@ class _Arrivals:
         return fractions
 
 
-def weight_within(rows: Rows, within: Within) -> Job[float]:
+def weight_within(rows: Rows, within: RowFractions) -> Job[float]:
     return summarise(partial(_weight_within, rows, within), operator.add)
 
 
-def _weight_within(rows: Rows, within: Within, block: Block) -> float:
+def _weight_within(rows: Rows, within: RowFractions, block: Block) -> float:
     return float((rows.weights(block) * within(block)).sum())
 
 
-def recount(tree: Tree, rows: Rows, recipe: Recipe, within: Within | None = None) -> Job[Tree]:
+def recount(
+    tree: Tree, rows: Rows, builder: Builder, within: RowFractions | None = None
+) -> Job[Tree]:
     """The same splits with the figures of `rows`. A node that none reach keeps its prediction."""
     nbytes = 8 * len(tree) * (2 + tree.value.shape[1])
     sums = yield from summarise(partial(_sums, tree, rows, within), operator.add, nbytes)
     counts, weight = sums[:2].copy()
     divisor = np.where(weight > 0, weight, 1.0)
     means = np.ascontiguousarray(sums[2:].T) / divisor[:, None]
-    if recipe.distance is None:
+    if builder.distance is None:
         value = np.where(weight[:, None] > 0, means, tree.value)
-        is_gini = recipe.settings.criterion == "gini"
+        is_gini = builder.settings.criterion == "gini"
         impurity = (means * (1 - means) if is_gini else entr(means) / np.log(2)).sum(axis=1)
     else:
         value = tree.value + means
-        visit = partial(_dispersions, replace(tree, value=value), rows, within, recipe.distance)
+        visit = partial(_dispersions, replace(tree, value=value), rows, within, builder.distance)
         impurity = (yield from summarise(visit, operator.add)) / divisor
     return replace(tree, rows=counts, weight=weight, value=value, impurity=impurity)
 
 
 def _weighed_visits(
-    tree: Tree, rows: Rows, within: Within | None, block: Block
+    tree: Tree, rows: Rows, within: RowFractions | None, block: Block
 ) -> Iterator[tuple[Integers, np.ndarray, Floats, Floats]]:
     """Each visit's node, target, fraction of a row, and weight."""
     weights = rows.weights(block)
@@ -94,7 +96,7 @@ def _weighed_visits(
         yield seen.nodes, block.target[seen.rows], fractions, fractions * weights[seen.rows]
 
 
-def _sums(tree: Tree, rows: Rows, within: Within | None, block: Block) -> Floats:
+def _sums(tree: Tree, rows: Rows, within: RowFractions | None, block: Block) -> Floats:
     """Rows, weight, and each class's weight or each target's offset from the present mean."""
     n_nodes, width = tree.value.shape
     sums = np.zeros((2 + width, n_nodes))
@@ -110,7 +112,7 @@ def _sums(tree: Tree, rows: Rows, within: Within | None, block: Block) -> Floats
 
 
 def _dispersions(
-    tree: Tree, rows: Rows, within: Within | None, distance: Distance, block: Block
+    tree: Tree, rows: Rows, within: RowFractions | None, distance: Distance, block: Block
 ) -> Floats:
     totals = np.zeros(len(tree))
     for nodes, targets, _, weights in _weighed_visits(tree, rows, within, block):

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dclassify.base import check_integer, check_number
 from dclassify.trees.assembly import graft
-from dclassify.trees.editing.bench import Bench, Candidate
 from dclassify.trees.editing.opening import open_table
+from dclassify.trees.editing.table import Candidate, EditingTable
 from dclassify.trees.estimators import _DecisionTree
 from dclassify.trees.export.listing import node_table
 from dclassify.trees.pruning import prune_by_complexity
@@ -48,11 +48,11 @@ class TreeEditor:
             raise TypeError(f"Expected a dclassify decision tree, not a {type(model).__name__}.")
         opened = open_table(model, data, target, sample_weight, holdout)
         try:
-            self._bench = bench = Bench(model, opened)
+            self._table = table = EditingTable(model, opened)
             if hasattr(model, "tree_"):
-                self._versions = [Version(model.tree_, bench.has_counted(model.tree_))]
+                self._versions = [Version(model.tree_, table.has_counted(model.tree_))]
             else:
-                self._versions = [Version(bench.bare_root(), True)]
+                self._versions = [Version(table.bare_root(), True)]
         except BaseException:
             opened.table.close()
             raise
@@ -62,17 +62,17 @@ class TreeEditor:
     @property
     def model(self) -> Any:
         """A fitted estimator with the present tree. Later edits leave it as it is."""
-        return self._bench.fitted(self._tree)
+        return self._table.fitted(self._tree)
 
     def nodes(self) -> pd.DataFrame:
         """A row per node, with its condition, rows, impurity and prediction."""
-        return node_table(self._bench.words(self._tree))
+        return node_table(self._table.words(self._tree))
 
     def candidates(self, node: int = 0, *, max_branches: int | None = None) -> pd.DataFrame:
         """The best split of each column at a node, the best first, with its gain and branches."""
         lines = []
         for name, found in self._candidates(node, max_branches).items():
-            branches = map(self._bench.words(found.stump).label, found.stump.children(0))
+            branches = map(self._table.words(found.stump).label, found.stump.children(0))
             lines.append((name, found.gain, found.gain_ratio, list(branches)))
         table = pd.DataFrame(lines, columns=["column", "gain", "gain_ratio", "branches"])
         return table if self.model.criterion == "gain_ratio" else table.drop(columns="gain_ratio")
@@ -98,8 +98,8 @@ class TreeEditor:
         elif column is None or not (cuts is None or groups is None):
             raise ValueError("Give a column, and either cuts or groups.")
         else:
-            stump = self._bench.given_stump(self._tree, node, column, cuts, groups)
-        name = self._bench.schema.names[stump.column[0]]
+            stump = self._table.given_stump(self._tree, node, column, cuts, groups)
+        name = self._table.schema.names[stump.column[0]]
         return self._graft(node, stump, f"Split node {node} on {name}")
 
     def grow(self, node: int = 0, **parameters: Any) -> Self:
@@ -108,7 +108,7 @@ class TreeEditor:
         `max_depth` and `max_leaf_nodes` count from the node.
         """
         self._check(node)
-        subtree = self._bench.subtree(self._tree, node, parameters)
+        subtree = self._table.subtree(self._tree, node, parameters)
         if len(subtree) == 1:
             raise ValueError(f"Node {node} is pure, or has no split within the limits.")
         return self._graft(node, subtree, f"Grow {subtree.n_leaves:,} leaves at node {node}")
@@ -146,7 +146,7 @@ class TreeEditor:
         return self
 
     def close(self) -> None:
-        self._bench.opened.table.close()
+        self._table.opened.table.close()
 
     def __enter__(self) -> Self:
         return self
@@ -163,18 +163,18 @@ class TreeEditor:
 
     def _counted(self) -> Tree:
         """The present tree with this table's figures."""
-        return self._tree if self._versions[-1].is_counted else self._bench.recount(self._tree)
+        return self._tree if self._versions[-1].is_counted else self._table.recount(self._tree)
 
     def _candidates(self, node: int, max_branches: int | None) -> dict[str, Candidate]:
         self._check(node)
         key = (self._tree, node, max_branches)
         if self._found[0] != key:
-            self._found = (key, self._bench.candidates(*key))
+            self._found = (key, self._table.candidates(*key))
         return self._found[1]
 
     def _best_stump(self, node: int, column: str | None, max_branches: int | None) -> Tree:
         if column is not None:
-            self._bench.schema.position(column)
+            self._table.schema.position(column)
         found = self._candidates(node, max_branches)
         name = next(iter(found), None) if column is None else column
         if name not in found:

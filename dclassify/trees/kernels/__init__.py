@@ -1,6 +1,6 @@
 """The compiled loops that grow trees and send rows down them.
 
-`layout` declares the data. `tally` counts rows into histograms, `cuts` scores the cuts of one
+`layout` declares the data. `histograms` counts rows, `cuts` scores the cuts of one
 column, `search` picks a node's split, `partition` moves its rows and `nodes` keeps the records.
 `depth_first` and `level` drive those same steps in two orders. `routes` lays a fitted tree out,
 and `walk` predicts.

@@ -16,7 +16,7 @@ NO_CUT = -1.0  # the score when the size limits allow no cut
 NO_RANK = -1
 
 
-class Profile(NamedTuple):
+class ColumnHistogram(NamedTuple):
     """One column of one node's histogram."""
 
     histogram: np.ndarray
@@ -26,16 +26,16 @@ class Profile(NamedTuple):
 
 
 @inlined
-def count_in(profile: Profile, channel: int, code: int) -> int:
-    return profile.histogram[np.uintp(channel), profile.first_cell + np.uintp(code)]
+def count_in(counts: ColumnHistogram, channel: int, code: int) -> int:
+    return counts.histogram[np.uintp(channel), counts.first_cell + np.uintp(code)]
 
 
 @inlined
-def weight_of(profile: Profile, bins: np.ndarray) -> int:
+def weight_of(counts: ColumnHistogram, bins: np.ndarray) -> int:
     weight = 0
-    for j in range(profile.n_present):
+    for j in range(counts.n_present):
         for i in range(len(bins)):
-            weight += count_in(profile, profile.channels[j], bins[i])
+            weight += count_in(counts, counts.channels[j], bins[i])
     return weight
 
 
@@ -45,27 +45,29 @@ def x_log_x(count: int) -> float:
 
 
 @inlined
-def best_cut(plan: Plan, profile: Profile, bins: np.ndarray, scratch: Scratch) -> tuple[float, int]:
+def best_cut(
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, scratch: Scratch
+) -> tuple[float, int]:
     """The best score, and how many of `bins` go left. `scratch.counts[0]` holds their totals."""
     fewest, most = 1, len(bins) - 1
     if plan.least_rows:
-        fewest = _bins_to_fill_a_leaf(plan, profile, bins, 0, 1)
-        most = len(bins) - _bins_to_fill_a_leaf(plan, profile, bins, len(bins) - 1, -1)
+        fewest = _bins_to_fill_a_leaf(plan, counts, bins, 0, 1)
+        most = len(bins) - _bins_to_fill_a_leaf(plan, counts, bins, len(bins) - 1, -1)
     lefts = bins[: max(most, 0)]
     if plan.criterion != SQUARES:
-        return _best_by_entropy(plan, profile, lefts, fewest, scratch)
-    if len(profile.channels) == 2:
-        return _best_of_two_channels(plan, profile, lefts, fewest, scratch)
-    return _best_by_squares(plan, profile, lefts, fewest, scratch)
+        return _best_by_entropy(plan, counts, lefts, fewest, scratch)
+    if len(counts.channels) == 2:
+        return _best_of_two_channels(plan, counts, lefts, fewest, scratch)
+    return _best_by_squares(plan, counts, lefts, fewest, scratch)
 
 
 @inlined
 def _bins_to_fill_a_leaf(
-    plan: Plan, profile: Profile, bins: np.ndarray, start: int, step: int
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, start: int, step: int
 ) -> int:
     rows = 0
     for taken in range(len(bins)):
-        rows += count_in(profile, plan.n_channels - 1, bins[start + step * taken])
+        rows += count_in(counts, plan.n_channels - 1, bins[start + step * taken])
         if rows >= plan.least_rows:
             return taken + 1
     return len(bins)
@@ -73,17 +75,17 @@ def _bins_to_fill_a_leaf(
 
 @inlined
 def _best_of_two_channels(
-    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
 ) -> tuple[float, int]:
     """Two classes or one target: the score is `wl wr / w` times the squared gap of the means."""
-    first, second = profile.channels[0], profile.channels[1]
-    if_label = 1 - profile.n_present  # all ones if the second channel is a weight too
+    first, second = counts.channels[0], counts.channels[1]
+    if_label = 1 - counts.n_present  # all ones if the second channel is a weight too
     total = scratch.counts[0, 1]
     weight = scratch.counts[0, 0] + (total & if_label)
     firsts, seconds, left_first, left_second = scratch.lefts[0], scratch.lefts[1], 0, 0
     for i in range(len(bins)):
-        left_first += count_in(profile, first, bins[i])
-        left_second += count_in(profile, second, bins[i])
+        left_first += count_in(counts, first, bins[i])
+        left_second += count_in(counts, second, bins[i])
         firsts[i], seconds[i] = left_first, left_second
     best = NO_RANK
     for i in range(len(bins)):  # this loop is vectorised
@@ -95,7 +97,7 @@ def _best_of_two_channels(
     if best == NO_RANK:
         return NO_CUT, 0
     score, size = _unrank(best)
-    return score * (plan.emphasis[first] + plan.emphasis[second]) / weight, size
+    return score * (plan.channel_weights[first] + plan.channel_weights[second]) / weight, size
 
 
 @inlined
@@ -116,26 +118,26 @@ def _allowed(plan: Plan, size: int, fewest: int, left_weight: int, weight: int) 
 
 @inlined
 def _best_by_squares(
-    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
 ) -> tuple[float, int]:
     """The same score, summed over the channels."""
-    channels, totals = profile.channels, scratch.counts[0]
+    channels, totals = counts.channels, scratch.counts[0]
     weights, squares, weight = scratch.bin_counts[1], scratch.bin_terms[1], 0
     for i in range(len(bins)):
         weights[i], squares[i] = 0, 0.0
     for j in range(len(channels)):
         lefts, left = scratch.lefts[j], 0
-        if_label = -np.int64(j < profile.n_present)
+        if_label = -np.int64(j < counts.n_present)
         weight += totals[j] & if_label
         for i in range(len(bins)):
-            left += count_in(profile, channels[j], bins[i])
+            left += count_in(counts, channels[j], bins[i])
             lefts[i] = left
             weights[i] += left & if_label
     for j in range(len(channels)):
-        lefts, emphasis = scratch.lefts[j], plan.emphasis[channels[j]]
+        lefts, channel_weights = scratch.lefts[j], plan.channel_weights[channels[j]]
         total, w = np.float64(totals[j]), np.float64(weight)
         for i in range(len(bins)):
-            squares[i] += emphasis * (lefts[i] * w - total * weights[i]) ** 2
+            squares[i] += channel_weights * (lefts[i] * w - total * weights[i]) ** 2
     best = NO_RANK
     for i in range(len(bins)):
         score = squares[i] / (np.float64(weights[i]) * (weight - weights[i]))
@@ -149,20 +151,20 @@ def _best_by_squares(
 
 @subroutine
 def _best_by_entropy(
-    plan: Plan, profile: Profile, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
 ) -> tuple[float, int]:
     totals, lefts, terms = scratch.counts[0], scratch.counts[1], scratch.terms[0]
     weight, unsplit = 0, 0.0
-    for j in range(profile.n_present):
+    for j in range(counts.n_present):
         lefts[j], terms[j] = 0, x_log_x(totals[j])
         weight += totals[j]
         unsplit += terms[j]
     left_weight, best, best_size = 0, -np.inf, 0
     for i in range(len(bins)):
         score = 0.0
-        for j in range(profile.n_present):
-            amount = count_in(profile, profile.channels[j], bins[i])
-            if amount:  # logarithms are dear, and most bins lack most classes
+        for j in range(counts.n_present):
+            amount = count_in(counts, counts.channels[j], bins[i])
+            if amount:  # logarithms are slow, and most bins lack most classes
                 lefts[j] += amount
                 left_weight += amount
                 terms[j] = x_log_x(lefts[j]) + x_log_x(totals[j] - lefts[j])

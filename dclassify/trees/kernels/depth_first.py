@@ -12,11 +12,11 @@ import numpy as np
 
 from dclassify.jit import inlined, nonallocating_kernel, subroutine, view
 from dclassify.jit.intrinsics import copy_into
-from dclassify.trees.kernels.layout import Plan, Record, Sample, Sapling, Scratch
+from dclassify.trees.kernels.histograms import add_histogram, add_totals
+from dclassify.trees.kernels.layout import BinnedRows, GrowingTree, Plan, Record, Scratch
 from dclassify.trees.kernels.nodes import add_children, may_split, node_rows
 from dclassify.trees.kernels.partition import partition
 from dclassify.trees.kernels.search import find_split
-from dclassify.trees.kernels.tally import add_histogram, add_totals
 
 TASK = np.dtype(
     [("node", "i8"), ("start", "i8"), ("end", "i8"), ("side", "i8"), ("has_histogram", "?")],
@@ -39,44 +39,42 @@ class Stack(NamedTuple):
 
 
 @nonallocating_kernel
-def grow(plan: Plan, sample: Sample, sapling: Sapling, stack: Stack, scratch: Scratch) -> int:
+def grow(plan: Plan, binned: BinnedRows, tree: GrowingTree, stack: Stack, scratch: Scratch) -> int:
     """Split nodes until the stack is empty or something needs more room. Can be called again."""
     split, work = stack.split[0], 0
-    while stack.height[0] and work < ENTRIES_PER_CALL and _has_room(plan, sapling, stack):
+    while stack.height[0] and work < ENTRIES_PER_CALL and _has_space(plan, tree, stack):
         top = stack.height[0] - 1
         task = stack.tasks[top]
         node, entries = task["node"], _entries(stack, task)
-        if node_rows(plan, sapling.sums[node]) == 0:  # a root that no pass has counted
-            add_totals(plan, sample, entries, sapling.sums[node], sapling.extremes[node])
-        if not may_split(plan, sapling, node):
+        if node_rows(plan, tree.sums[node]) == 0:  # a root that no pass has counted
+            add_totals(plan, binned, entries, tree.sums[node], tree.extremes[node])
+        if not may_split(plan, tree, node):
             stack.height[0] = top
             continue
         work += len(entries)
         if not task["has_histogram"] and _keeps_histogram(plan, stack, top, len(entries)):
-            _fill(plan, sample, sapling.sums[node], stack, top, scratch)
+            _fill(plan, binned, tree.sums[node], stack, top, scratch)
         histogram, uncounted = scratch.spare, entries
         if task["has_histogram"]:
             histogram, uncounted = stack.histograms[stack.slots[top]], entries[:0]
         varies = stack.varies[top]
-        if not find_split(
-            plan, sapling, node, sample, uncounted, histogram, varies, scratch, split
-        ):
+        if not find_split(plan, tree, node, binned, uncounted, histogram, varies, scratch, split):
             stack.height[0] = top
             continue
         stack.bounds[0] = task["start"]
         if not partition(
-            sample.codes, entries, split, stack.buffers[1 - task["side"]], stack.bounds
+            binned.codes, entries, split, stack.buffers[1 - task["side"]], stack.bounds
         ):
             return OUT_OF_ENTRIES
-        _push_children(plan, sample, sapling, stack, split, scratch)
+        _push_children(plan, binned, tree, stack, split, scratch)
     return PAUSED
 
 
 @inlined
-def _has_room(plan: Plan, sapling: Sapling, stack: Stack) -> bool:
+def _has_space(plan: Plan, tree: GrowingTree, stack: Stack) -> bool:
     return (
-        sapling.used[0] + plan.max_branches <= len(sapling.nodes)
-        and sapling.used[1] + 256 <= len(sapling.groups)
+        tree.used[0] + plan.max_branches <= len(tree.nodes)
+        and tree.used[1] + 256 <= len(tree.groups)
         and stack.height[0] + plan.max_branches <= len(stack.tasks)
     )
 
@@ -94,13 +92,13 @@ def _keeps_histogram(plan: Plan, stack: Stack, place: int, n_entries: int) -> bo
 
 @inlined
 def _push_children(
-    plan: Plan, sample: Sample, sapling: Sapling, stack: Stack, split: Record, scratch: Scratch
+    plan: Plan, binned: BinnedRows, tree: GrowingTree, stack: Stack, split: Record, scratch: Scratch
 ) -> None:
     """Replace the top task by its children."""
     top, n_branches = stack.height[0] - 1, split["n_branches"]
     parent, side = stack.tasks[top]["node"], 1 - stack.tasks[top]["side"]
     had_histogram = stack.tasks[top]["has_histogram"]
-    first, largest, most = add_children(sapling, parent, split), 0, 0
+    first, largest, most = add_children(tree, parent, split), 0, 0
     for branch in range(n_branches):
         task = stack.tasks[top + branch]
         task["node"], task["side"], task["has_histogram"] = first + branch, side, False
@@ -113,15 +111,15 @@ def _push_children(
     for branch in range(n_branches):
         if branch != largest or plan.n_targets:  # extremes cannot be had by subtraction
             entries, child = _entries(stack, stack.tasks[top + branch]), first + branch
-            add_totals(plan, sample, entries, sapling.sums[child], sapling.extremes[child])
+            add_totals(plan, binned, entries, tree.sums[child], tree.extremes[child])
     if not plan.n_targets:
-        _total_by_subtraction(sapling.sums, parent, first, n_branches, first + largest)
+        _total_by_subtraction(tree.sums, parent, first, n_branches, first + largest)
     if (
         had_histogram
         and _keeps_histogram(plan, stack, top + n_branches - 1, most)
-        and may_split(plan, sapling, first + largest)
+        and may_split(plan, tree, first + largest)
     ):
-        _share_out_histogram(plan, sample, sapling.sums[parent], stack, top, top + largest, scratch)
+        _subtract_histograms(plan, binned, tree.sums[parent], stack, top, top + largest, scratch)
 
 
 @inlined
@@ -139,9 +137,9 @@ def _total_by_subtraction(
 
 
 @subroutine
-def _share_out_histogram(
+def _subtract_histograms(
     plan: Plan,
-    sample: Sample,
+    binned: BinnedRows,
     parent_sums: np.ndarray,
     stack: Stack,
     first: int,
@@ -155,7 +153,7 @@ def _share_out_histogram(
     for place in range(first, stack.height[0]):
         if place == largest:
             continue
-        _fill(plan, sample, parent_sums, stack, place, scratch)
+        _fill(plan, binned, parent_sums, stack, place, scratch)
         for channel in range(plan.n_channels):
             if channel >= plan.n_labels or parent_sums[channel]:
                 remainder = stack.histograms[slots[largest], channel]
@@ -166,7 +164,7 @@ def _share_out_histogram(
 
 @subroutine
 def _fill(
-    plan: Plan, sample: Sample, sums: np.ndarray, stack: Stack, place: int, scratch: Scratch
+    plan: Plan, binned: BinnedRows, sums: np.ndarray, stack: Stack, place: int, scratch: Scratch
 ) -> None:
     """Give a task its histogram. The channels of labels absent from `sums` are left stale."""
     histogram, task = stack.histograms[stack.slots[place]], stack.tasks[place]
@@ -180,5 +178,5 @@ def _fill(
         scratch.drawn[n_columns] = plan.columns[index]
         n_columns += stack.varies[place, index]
     columns = scratch.drawn[:n_columns]
-    add_histogram(plan, sample, _entries(stack, task), columns, histogram, np.bool_(True))
+    add_histogram(plan, binned, _entries(stack, task), columns, histogram, np.bool_(True))
     task["has_histogram"] = True

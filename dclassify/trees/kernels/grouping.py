@@ -8,7 +8,7 @@ of their shares (Coppersmith, Hong and Hosking, 1999).
 import numpy as np
 
 from dclassify.jit import inlined, subroutine, view
-from dclassify.trees.kernels.cuts import Profile, best_cut, count_in, weight_of
+from dclassify.trees.kernels.cuts import ColumnHistogram, best_cut, count_in, weight_of
 from dclassify.trees.kernels.layout import Plan, Record, Scratch
 
 POWER_ITERATIONS = 100
@@ -16,35 +16,35 @@ SETTLED = 1e-3  # the move of the axis, whose components sum to 1 in size, that 
 
 
 @subroutine
-def order_levels(plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch) -> None:
+def order_levels(plan: Plan, counts: ColumnHistogram, levels: np.ndarray, scratch: Scratch) -> None:
     """Sort `levels` in place. `scratch.counts[0]` holds their totals."""
     weights, keys = scratch.bin_counts[0], scratch.bin_terms[0]
     for i in range(len(levels)):
-        weights[i] = weight_of(profile, levels[i : i + 1])
-    if len(profile.channels) == 2:
+        weights[i] = weight_of(counts, levels[i : i + 1])
+    if len(counts.channels) == 2:
         for i in range(len(levels)):
-            keys[i] = count_in(profile, profile.channels[1], levels[i]) / weights[i]
+            keys[i] = count_in(counts, counts.channels[1], levels[i]) / weights[i]
     else:
-        _project_on_first_component(plan, profile, levels, scratch)
+        _project_on_first_component(plan, counts, levels, scratch)
     _sort(keys, levels)
 
 
 @inlined
 def _project_on_first_component(
-    plan: Plan, profile: Profile, levels: np.ndarray, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, levels: np.ndarray, scratch: Scratch
 ) -> None:
     """Power iteration, from the level that lies farthest out. Leaves `scratch.bin_terms[0]`."""
-    channels, weights, keys = profile.channels, scratch.bin_counts[0], scratch.bin_terms[0]
+    channels, weights, keys = counts.channels, scratch.bin_counts[0], scratch.bin_terms[0]
     means, axis, last_axis = scratch.terms[0], scratch.terms[1], scratch.terms[2]
-    weight = weight_of(profile, levels)
+    weight = weight_of(counts, levels)
     for j in range(len(channels)):
         means[j], last_axis[j] = scratch.counts[0, j] / weight, 0.0
     farthest, largest_spread = 0, 0.0
     for i in range(len(levels)):
         spread, keys[i] = 0.0, 0.0
         for j in range(len(channels)):
-            deviation = count_in(profile, channels[j], levels[i]) / weights[i] - means[j]
-            spread += weights[i] * plan.emphasis[channels[j]] * deviation**2
+            deviation = count_in(counts, channels[j], levels[i]) / weights[i] - means[j]
+            spread += weights[i] * plan.channel_weights[channels[j]] * deviation**2
         if spread > largest_spread:
             farthest, largest_spread = i, spread
     keys[farthest] = 1.0
@@ -53,14 +53,14 @@ def _project_on_first_component(
         for j in range(len(channels)):
             pull = 0.0
             for i in range(len(levels)):
-                excess = count_in(profile, channels[j], levels[i]) - weights[i] * means[j]
+                excess = count_in(counts, channels[j], levels[i]) - weights[i] * means[j]
                 pull += keys[i] * excess
-            axis[j] = pull * plan.emphasis[channels[j]]
+            axis[j] = pull * plan.channel_weights[channels[j]]
             length += abs(axis[j])
         for i in range(len(levels)):
             along = 0.0
             for j in range(len(channels)):
-                excess = count_in(profile, channels[j], levels[i]) - weights[i] * means[j]
+                excess = count_in(counts, channels[j], levels[i]) - weights[i] * means[j]
                 along += axis[j] * excess
             keys[i] = along / length / weights[i]
         move = 0.0
@@ -85,7 +85,7 @@ def _sort(keys: np.ndarray, levels: np.ndarray) -> None:
 @subroutine
 def add_branches(
     plan: Plan,
-    profile: Profile,
+    counts: ColumnHistogram,
     is_category: bool,
     candidate: Record,
     penalty: float,
@@ -97,10 +97,10 @@ def add_branches(
     while candidate["n_branches"] < plan.max_branches:
         for branch in range(changed, changed + 2):
             bins = branch_bins(candidate, branch)
-            _total(profile, bins, scratch.counts[0])
-            if is_category and len(bins) > 2 and len(profile.channels) > 2:
-                order_levels(plan, profile, bins, scratch)  # a branch has its own first component
-            scores[branch], sizes[branch] = best_cut(plan, profile, bins, scratch)
+            _total(counts, bins, scratch.counts[0])
+            if is_category and len(bins) > 2 and len(counts.channels) > 2:
+                order_levels(plan, counts, bins, scratch)  # a branch has its own first component
+            scores[branch], sizes[branch] = best_cut(plan, counts, bins, scratch)
         changed = 0
         for branch in range(candidate["n_branches"]):
             if scores[branch] > scores[changed]:
@@ -123,8 +123,8 @@ def branch_bins(candidate: Record, branch: int) -> np.ndarray:
 
 
 @inlined
-def _total(profile: Profile, bins: np.ndarray, totals: np.ndarray) -> None:
-    for j in range(len(profile.channels)):
+def _total(counts: ColumnHistogram, bins: np.ndarray, totals: np.ndarray) -> None:
+    for j in range(len(counts.channels)):
         totals[j] = 0
         for i in range(len(bins)):
-            totals[j] += count_in(profile, profile.channels[j], bins[i])
+            totals[j] += count_in(counts, counts.channels[j], bins[i])

@@ -75,7 +75,7 @@ class Plan(NamedTuple):
     n_labels: int
     n_targets: int
     n_channels: int
-    emphasis: np.ndarray  # how much each label's and target's squares count in the impurity
+    channel_weights: np.ndarray  # how much each label's and target's squares count in the impurity
     grid: float  # targets are rounded to multiples of 1 / grid
     whole: int  # the fraction of an undivided row
     unit_weight: float  # the fixed-point form of a weight of 1
@@ -95,19 +95,21 @@ class Plan(NamedTuple):
 
     def writable(self) -> "Plan":
         """Arrays can arrive read-only, and Numba would compile every kernel again for those."""
-        if self.columns.flags.writeable and self.emphasis.flags.writeable:
+        if self.columns.flags.writeable and self.channel_weights.flags.writeable:
             return self
-        return self._replace(columns=self.columns.copy(), emphasis=self.emphasis.copy())
+        return self._replace(
+            columns=self.columns.copy(), channel_weights=self.channel_weights.copy()
+        )
 
 
-class Sample(NamedTuple):
+class BinnedRows(NamedTuple):
     """The rows that entries point to."""
 
     codes: np.ndarray  # rows x columns, uint8 bins
     targets: np.ndarray  # rows x targets, scaled into [-1, 1]
 
 
-class Sapling(NamedTuple):
+class GrowingTree(NamedTuple):
     """A tree that is still growing."""
 
     nodes: np.ndarray  # NODE
@@ -117,7 +119,7 @@ class Sapling(NamedTuple):
     used: np.ndarray  # how many nodes, and how much of `groups`
 
     @classmethod
-    def empty(cls, plan: Plan, n_nodes: int) -> "Sapling":
+    def empty(cls, plan: Plan, n_nodes: int) -> "GrowingTree":
         return cls(
             np.empty(n_nodes, NODE),
             np.empty((n_nodes, plan.n_sums), np.int64),
@@ -126,27 +128,27 @@ class Sapling(NamedTuple):
             np.zeros(2, np.int64),
         )
 
-    def with_room(self, n_nodes: int, n_levels: int) -> "Sapling":
+    def reserve(self, n_nodes: int, n_levels: int) -> "GrowingTree":
         """The same tree, with space for that many more nodes and routed levels."""
         nodes, levels = self.used
         by_node = (lengthened(array, nodes + n_nodes) for array in self[:3])
-        return Sapling._make([*by_node, lengthened(self.groups, levels + n_levels), self.used])
+        return GrowingTree._make([*by_node, lengthened(self.groups, levels + n_levels), self.used])
 
-    def trimmed(self) -> "Sapling":
+    def trimmed(self) -> "GrowingTree":
         nodes, levels = self.used
         by_node = (array[:nodes] for array in self[:3])
-        return Sapling._make([*by_node, self.groups[:levels], self.used])
+        return GrowingTree._make([*by_node, self.groups[:levels], self.used])
 
-    def cutting(self, leaf: int) -> "Sapling":
+    def leaf_copy(self, leaf: int) -> "GrowingTree":
         """A copy of a leaf, to be grown elsewhere."""
         by_node = (array[leaf : leaf + 1].copy() for array in self[:3])
-        return Sapling._make([*by_node, np.empty(0, np.uint8), np.array([1, 0])])
+        return GrowingTree._make([*by_node, np.empty(0, np.uint8), np.array([1, 0])])
 
-    def grafted(self, leaf: int, subtree: "Sapling") -> "Sapling":
-        """The tree with a grown cutting in the place of its leaf. This one is used up."""
+    def with_subtree(self, leaf: int, subtree: "GrowingTree") -> "GrowingTree":
+        """The tree with a subtree in the place of a leaf. It reuses this tree's arrays."""
         if self.used[0] == 1:
-            return Sapling._make(np.require(array, None, ["C", "W"]) for array in subtree)
-        tree = self.with_room(*subtree.used)
+            return GrowingTree._make(np.require(array, None, ["C", "W"]) for array in subtree)
+        tree = self.reserve(*subtree.used)
         (start, group_start), (n_nodes, n_levels) = tree.used, subtree.used
         nodes = subtree.nodes.copy()
         nodes["first_child"] += start - 1
@@ -163,7 +165,7 @@ class Scratch(NamedTuple):
 
     spare: np.ndarray  # a histogram, all zero between nodes
     marks: np.ndarray  # columns x 4 words: a bit per occupied bin, all zero between nodes
-    deck: np.ndarray  # the columns, being shuffled
+    shuffled: np.ndarray  # the columns, being shuffled
     drawn: np.ndarray  # COLUMN
     candidates: np.ndarray  # CANDIDATE, one per drawn column
     channels: np.ndarray  # the labels present in the node, then the targets

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dclassify.jit import inlined, nonallocating_kernel
-from dclassify.trees.kernels.layout import LEAF, SQUARES, Plan, Record, Sapling
+from dclassify.trees.kernels.layout import LEAF, SQUARES, GrowingTree, Plan, Record
 
 
 @inlined
@@ -39,14 +39,14 @@ def node_impurity(plan: Plan, sums: np.ndarray, extremes: np.ndarray) -> float:
         if extremes[target] > -extremes[plan.n_targets + target]:
             channel = plan.n_labels + target
             variance = sums[channel + plan.n_targets + 1] / weight - (sums[channel] / weight) ** 2
-            impurity += plan.emphasis[channel] * max(variance, 0.0)
+            impurity += plan.channel_weights[channel] * max(variance, 0.0)
     return impurity
 
 
 @inlined
-def may_split(plan: Plan, sapling: Sapling, node: int) -> bool:
+def may_split(plan: Plan, tree: GrowingTree, node: int) -> bool:
     """Whether the node is mixed, and within the limits of depth and size."""
-    sums, extremes = sapling.sums[node], sapling.extremes[node]
+    sums, extremes = tree.sums[node], tree.extremes[node]
     weight, heaviest = 0, 0
     for label in range(plan.n_labels):
         weight += sums[label]
@@ -54,36 +54,36 @@ def may_split(plan: Plan, sapling: Sapling, node: int) -> bool:
     is_mixed = heaviest < weight
     for target in range(plan.n_targets):
         varies = extremes[target] > -extremes[plan.n_targets + target]
-        is_mixed |= varies & (plan.emphasis[plan.n_labels + target] > 0)
+        is_mixed |= varies & (plan.channel_weights[plan.n_labels + target] > 0)
     return (
         is_mixed
-        and sapling.nodes[node]["depth"] < plan.max_depth
+        and tree.nodes[node]["depth"] < plan.max_depth
         and weight >= 2 * plan.least_weight
         and node_rows(plan, sums) >= plan.least_rows_to_split
     )
 
 
 @inlined
-def add_children(sapling: Sapling, parent: int, split: Record) -> int:
+def add_children(tree: GrowingTree, parent: int, split: Record) -> int:
     """Record `split`, with children that hold no rows yet, and return the first of them."""
-    first, group_start = sapling.used[0], sapling.used[1]
-    node = sapling.nodes[parent]
+    first, group_start = tree.used[0], tree.used[1]
+    node = tree.nodes[parent]
     node["column"], node["gain"] = split["source"], split["gain"]
     node["first_child"], node["n_children"] = first, split["n_branches"]
     node["group_start"], node["n_levels"] = group_start, split["n_levels"]
     for level in range(split["n_levels"]):
-        sapling.groups[group_start + level] = split["route"][level]
+        tree.groups[group_start + level] = split["route"][level]
     for branch in range(split["n_branches"]):
-        child = sapling.nodes[first + branch]
+        child = tree.nodes[first + branch]
         child["seed"], child["depth"] = mix(~node["seed"], branch), node["depth"] + 1
         child["column"], child["n_children"], child["n_levels"] = LEAF, 0, 0
         child["last_bin"] = split["last_bin"][branch]
-        for channel in range(sapling.sums.shape[1]):
-            sapling.sums[first + branch, channel] = 0
-        for side in range(sapling.extremes.shape[1]):
-            sapling.extremes[first + branch, side] = -np.inf
-    sapling.used[0] += split["n_branches"]
-    sapling.used[1] += split["n_levels"]
+        for channel in range(tree.sums.shape[1]):
+            tree.sums[first + branch, channel] = 0
+        for side in range(tree.extremes.shape[1]):
+            tree.extremes[first + branch, side] = -np.inf
+    tree.used[0] += split["n_branches"]
+    tree.used[1] += split["n_levels"]
     return first
 
 
@@ -102,7 +102,7 @@ def breadth_first(first_child: np.ndarray, n_children: np.ndarray, order: np.nda
 
 @nonallocating_kernel
 def write_splits(
-    sapling: Sapling,
+    tree: GrowingTree,
     order: np.ndarray,
     cuts: np.ndarray,
     column: np.ndarray,
@@ -114,14 +114,14 @@ def write_splits(
     """Write the arrays of a `Tree` that have these names, and return the length of `groups`."""
     upper[0], child, n_groups = np.nan, 1, 0
     for place, number in enumerate(order):
-        node = sapling.nodes[number]
+        node = tree.nodes[number]
         n_children[place] = node["n_children"]
         column[place] = node["column"] if node["n_children"] else LEAF
         n_levels[place] = node["n_levels"] if node["n_children"] else 0
         for level in range(n_levels[place]):
-            groups[n_groups + level] = sapling.groups[node["group_start"] + level]
+            groups[n_groups + level] = tree.groups[node["group_start"] + level]
         for branch in range(node["n_children"]):
-            last_bin = sapling.nodes[node["first_child"] + branch]["last_bin"]
+            last_bin = tree.nodes[node["first_child"] + branch]["last_bin"]
             upper[child + branch] = np.nan if node["n_levels"] else cuts[node["column"], last_bin]
         child, n_groups = child + node["n_children"], n_groups + n_levels[place]
     return n_groups
@@ -129,11 +129,11 @@ def write_splits(
 
 @nonallocating_kernel
 def measure_nodes(
-    plan: Plan, sapling: Sapling, order: np.ndarray, measures: np.ndarray, values: np.ndarray
+    plan: Plan, tree: GrowingTree, order: np.ndarray, measures: np.ndarray, values: np.ndarray
 ) -> None:
     """Write weight, rows and impurity to `measures`, and class shares or means to `values`."""
     for place, node in enumerate(order):
-        sums, extremes = sapling.sums[node], sapling.extremes[node]
+        sums, extremes = tree.sums[node], tree.extremes[node]
         weight = node_weight(plan, sums)
         measures[0, place] = weight / plan.unit_weight
         measures[1, place] = node_rows(plan, sums) / plan.whole

@@ -9,21 +9,28 @@ import numpy as np
 
 from dclassify.jit import inlined, subroutine
 from dclassify.jit.intrinsics import lowest_bit
-from dclassify.trees.kernels.cuts import NO_CUT, Profile, best_cut, count_in, weight_of, x_log_x
+from dclassify.trees.kernels.cuts import (
+    NO_CUT,
+    ColumnHistogram,
+    best_cut,
+    count_in,
+    weight_of,
+    x_log_x,
+)
 from dclassify.trees.kernels.grouping import add_branches, branch_bins, order_levels
+from dclassify.trees.kernels.histograms import add_histogram, add_marked_histogram
 from dclassify.trees.kernels.layout import (
     GAIN_RATIO,
     MISSING,
     NO_BRANCH,
     SHARE_BITS,
+    BinnedRows,
+    GrowingTree,
     Plan,
     Record,
-    Sample,
-    Sapling,
     Scratch,
 )
 from dclassify.trees.kernels.nodes import mix, node_impurity, node_rows, node_weight
-from dclassify.trees.kernels.tally import add_histogram, add_marked_histogram
 
 TINY = 64  # up to this many entries, marking bins as they fill beats looking for them afterwards
 
@@ -31,9 +38,9 @@ TINY = 64  # up to this many entries, marking bins as they fill beats looking fo
 @subroutine
 def find_split(
     plan: Plan,
-    sapling: Sapling,
+    tree: GrowingTree,
     node: int,
-    sample: Sample,
+    binned: BinnedRows,
     entries: np.ndarray,
     histogram: np.ndarray,
     varies: np.ndarray,
@@ -46,38 +53,38 @@ def find_split(
     afterwards; pass none with a histogram that is complete. Columns that prove constant are struck
     from `varies`, which saves the node's descendants from trying them.
     """
-    sums, seed = sapling.sums[node], sapling.nodes[node]["seed"]
+    sums, seed = tree.sums[node], tree.nodes[node]["seed"]
     channels, n_present = _list_channels(plan, sums, scratch.channels)
-    penalty = _branch_penalty(plan, sapling, node) if plan.max_branches > 2 else 0.0
+    penalty = _branch_penalty(plan, tree, node) if plan.max_branches > 2 else 0.0
     is_tiny = 0 < len(entries) <= TINY
-    for index in range(len(scratch.deck)):
-        scratch.deck[index] = index
-    n_dealt, n_drawn, wanted = 0, 0, plan.max_features
-    while wanted and n_dealt < len(plan.columns):
-        n_dealt, batch = _draw(plan, seed, varies, scratch, n_dealt, n_drawn, wanted)
+    for index in range(len(scratch.shuffled)):
+        scratch.shuffled[index] = index
+    n_shuffled, n_drawn, wanted = 0, 0, plan.max_features
+    while wanted and n_shuffled < len(plan.columns):
+        n_shuffled, batch = _draw(plan, seed, varies, scratch, n_shuffled, n_drawn, wanted)
         if is_tiny:
-            add_marked_histogram(plan, sample, entries, batch, histogram, scratch.marks)
+            add_marked_histogram(plan, binned, entries, batch, histogram, scratch.marks)
         elif len(entries):
-            add_histogram(plan, sample, entries, batch, histogram, np.bool_(False))
+            add_histogram(plan, binned, entries, batch, histogram, np.bool_(False))
         for j in range(len(batch)):
             column, candidate = batch[j], scratch.candidates[n_drawn + j]
-            profile = Profile(histogram, np.uintp(column["offset"]), channels, n_present)
+            counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
             if is_tiny:
                 n_occupied = _list_marked(scratch.marks[j], candidate["order"])
             else:
-                n_occupied = _list_occupied(profile, column, candidate["order"], scratch)
+                n_occupied = _list_occupied(counts, column, candidate["order"], scratch)
             candidate["n_occupied"], candidate["gain"] = n_occupied, NO_CUT
             if n_occupied < 2:
                 varies[column["index"]] = False
             else:
                 wanted -= 1
-                _try_column(plan, profile, column, sums, penalty, candidate, scratch)
+                _try_column(plan, counts, column, sums, penalty, candidate, scratch)
         n_drawn += len(batch)
     best = _pick(plan, scratch.candidates[:n_drawn])
     if best >= 0:
         column = scratch.drawn[best]
-        profile = Profile(histogram, np.uintp(column["offset"]), channels, n_present)
-        _write_split(profile, column, scratch.candidates[best], node_weight(plan, sums), split)
+        counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
+        _write_split(counts, column, scratch.candidates[best], node_weight(plan, sums), split)
     if len(entries):
         _erase(plan, histogram, channels, n_drawn, is_tiny, scratch)
     return best >= 0
@@ -95,13 +102,13 @@ def _list_channels(plan: Plan, sums: np.ndarray, channels: np.ndarray) -> tuple[
 
 
 @inlined
-def _branch_penalty(plan: Plan, sapling: Sapling, node: int) -> float:
+def _branch_penalty(plan: Plan, tree: GrowingTree, node: int) -> float:
     """As in BIC, a branch must remove `ln(n) / n` of the impurity of a node of `n` rows."""
-    sums = sapling.sums[node]
+    sums = tree.sums[node]
     weight = node_weight(plan, sums)
     n = max(node_rows(plan, sums) / plan.whole, weight / plan.unit_weight, 2.0)
     share = max(plan.branch_penalty * np.log(n) / n, 1e-12)  # rounding alone earns no branch
-    return share * weight * node_impurity(plan, sums, sapling.extremes[node])
+    return share * weight * node_impurity(plan, sums, tree.extremes[node])
 
 
 @inlined
@@ -110,21 +117,23 @@ def _draw(
     seed: np.uint64,
     varies: np.ndarray,
     scratch: Scratch,
-    n_dealt: int,
+    n_shuffled: int,
     n_drawn: int,
     wanted: int,
 ) -> tuple[int, np.ndarray]:
-    """Go on with a Fisher-Yates shuffle until it has dealt `wanted` columns that may vary."""
-    deck, end = scratch.deck, n_drawn
-    while end < n_drawn + wanted and n_dealt < len(deck):
-        uniform = mix(seed, n_dealt) >> np.uint64(32)
-        place = np.uintp(n_dealt) + (uniform * np.uint64(len(deck) - n_dealt) >> np.uint64(32))
-        index = deck[place]
-        deck[place] = deck[np.uintp(n_dealt)]
+    """Go on with a Fisher-Yates shuffle until it has drawn `wanted` columns that may vary."""
+    shuffled, end = scratch.shuffled, n_drawn
+    while end < n_drawn + wanted and n_shuffled < len(shuffled):
+        uniform = mix(seed, n_shuffled) >> np.uint64(32)
+        place = np.uintp(n_shuffled) + (
+            uniform * np.uint64(len(shuffled) - n_shuffled) >> np.uint64(32)
+        )
+        index = shuffled[place]
+        shuffled[place] = shuffled[np.uintp(n_shuffled)]
         scratch.drawn[np.uintp(end)] = plan.columns[index]
         end += varies[index]
-        n_dealt += 1
-    return n_dealt, scratch.drawn[n_drawn:end]
+        n_shuffled += 1
+    return n_shuffled, scratch.drawn[n_drawn:end]
 
 
 @inlined
@@ -142,14 +151,16 @@ def _list_marked(marks: np.ndarray, bins: np.ndarray) -> int:
 
 
 @inlined
-def _list_occupied(profile: Profile, column: Record, bins: np.ndarray, scratch: Scratch) -> int:
+def _list_occupied(
+    counts: ColumnHistogram, column: Record, bins: np.ndarray, scratch: Scratch
+) -> int:
     weights, n_bins = scratch.bin_counts[0], np.int64(column["n_bins"])
     for code in range(n_bins):
-        weights[code] = count_in(profile, profile.channels[0], code)
-    for j in range(1, profile.n_present):
-        channel = profile.channels[j]
+        weights[code] = count_in(counts, counts.channels[0], code)
+    for j in range(1, counts.n_present):
+        channel = counts.channels[j]
         for code in range(n_bins):
-            weights[code] += count_in(profile, channel, code)
+            weights[code] += count_in(counts, channel, code)
     n = 0
     for code in range(n_bins):
         bins[np.uintp(n)] = code
@@ -160,7 +171,7 @@ def _list_occupied(profile: Profile, column: Record, bins: np.ndarray, scratch: 
 @inlined
 def _try_column(
     plan: Plan,
-    profile: Profile,
+    counts: ColumnHistogram,
     column: Record,
     sums: np.ndarray,
     penalty: float,
@@ -168,25 +179,25 @@ def _try_column(
     scratch: Scratch,
 ) -> None:
     bins = candidate["order"][: candidate["n_occupied"]]
-    for j in range(len(profile.channels)):
-        channel = profile.channels[j]
-        scratch.counts[0, j] = sums[channel] - profile.histogram[channel, column["missing"]]
+    for j in range(len(counts.channels)):
+        channel = counts.channels[j]
+        scratch.counts[0, j] = sums[channel] - counts.histogram[channel, column["missing"]]
     if column["is_category"] and len(bins) > 2:
-        order_levels(plan, profile, bins, scratch)
-    gain, size = best_cut(plan, profile, bins, scratch)
+        order_levels(plan, counts, bins, scratch)
+    gain, size = best_cut(plan, counts, bins, scratch)
     candidate["gain"], candidate["merit"], candidate["n_branches"] = gain, gain, 2
     candidate["ends"][0], candidate["ends"][1] = size, len(bins)
     if size and plan.max_branches > 2:
-        add_branches(plan, profile, column["is_category"], candidate, penalty, scratch)
+        add_branches(plan, counts, column["is_category"], candidate, penalty, scratch)
     if size and plan.criterion == GAIN_RATIO:
-        candidate["merit"] /= _branch_entropy(profile, candidate) * node_weight(plan, sums)
+        candidate["merit"] /= _branch_entropy(counts, candidate) * node_weight(plan, sums)
 
 
 @inlined
-def _branch_entropy(profile: Profile, candidate: Record) -> float:
+def _branch_entropy(counts: ColumnHistogram, candidate: Record) -> float:
     known, terms = 0, 0.0
     for branch in range(candidate["n_branches"]):
-        weight = weight_of(profile, branch_bins(candidate, branch))
+        weight = weight_of(counts, branch_bins(candidate, branch))
         known += weight
         terms += x_log_x(weight)
     return max((x_log_x(known) - terms) / known, 1e-12)
@@ -211,7 +222,7 @@ def _pick(plan: Plan, candidates: np.ndarray) -> int:
 
 @inlined
 def _write_split(
-    profile: Profile, column: Record, candidate: Record, weight: int, split: Record
+    counts: ColumnHistogram, column: Record, candidate: Record, weight: int, split: Record
 ) -> None:
     n_branches = candidate["n_branches"]
     split["gain"], split["source"] = candidate["gain"], column["source"]
@@ -220,8 +231,8 @@ def _write_split(
     for level in range(split["n_levels"]):
         split["route"][level] = NO_BRANCH
     known, most = weight, 0
-    for j in range(profile.n_present):
-        known -= profile.histogram[profile.channels[j], column["missing"]]
+    for j in range(counts.n_present):
+        known -= counts.histogram[counts.channels[j], column["missing"]]
     split["has_missing"] = known < weight
     for branch in range(n_branches):
         bins = branch_bins(candidate, branch)
@@ -230,7 +241,7 @@ def _write_split(
         # A threshold goes to the middle of the empty bins between two branches.
         following = candidate["order"][candidate["ends"][branch]]
         split["last_bin"][branch] = (bins[len(bins) - 1] + following) // 2
-        branch_weight = weight_of(profile, bins)
+        branch_weight = weight_of(counts, bins)
         split["share"][branch] = np.int64(branch_weight / known * (1 << SHARE_BITS) + 0.5)
         if branch_weight > most:
             split["heaviest"], most = branch, branch_weight

@@ -8,16 +8,16 @@ from scipy.special import entr
 
 from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import listing
-from dclassify.trees.assembly import Figures, Fork, assemble
+from dclassify.trees.assembly import NodeStatistics, SplitRule, assemble
+from dclassify.trees.context import RowFractions
 from dclassify.trees.editing.counting import arriving_at, path_to, recount, weight_within
-from dclassify.trees.editing.forks import at_cuts, in_groups
+from dclassify.trees.editing.custom_splits import at_cuts, in_groups
 from dclassify.trees.editing.opening import Opened
 from dclassify.trees.estimators import _DecisionTree
 from dclassify.trees.export.wording import Wording
-from dclassify.trees.grower import Within
 from dclassify.trees.kernels.layout import NO_BRANCH
 from dclassify.trees.settings import as_rows
-from dclassify.trees.training import Recipe
+from dclassify.trees.training import Builder
 from dclassify.trees.tree import Tree
 
 COMPARED_NODES = 31
@@ -36,14 +36,14 @@ class Candidate(NamedTuple):
         return self.gain / (entr(self.stump.weight[1:] / self.stump.weight[0]).sum() / np.log(2))
 
 
-class Bench:
+class EditingTable:
     def __init__(self, model: _DecisionTree, opened: Opened) -> None:
         self.opened, self.run = opened, opened.table.run
         self.schema = getattr(model, "schema_", opened.table.schema)
         self._model, self._seed = model._unfitted(), model._seed()
         self.rows = opened.training_rows(model)
         self.totals = self.run(self.rows.totals())
-        self.recipe = self._recipe()
+        self.builder = self._builder()
 
     def fitted(self, tree: Tree) -> Any:
         model = self._blank()
@@ -54,10 +54,10 @@ class Bench:
         return Wording(tree, self.schema)
 
     def bare_root(self) -> Tree:
-        return self.run(self._recipe(max_depth=0).grow(self.rows, self._seed))
+        return self.run(self._builder(max_depth=0).grow(self.rows, self._seed))
 
-    def recount(self, tree: Tree, within: Within | None = None) -> Tree:
-        return self.run(recount(tree, self.rows, self.recipe, within))
+    def recount(self, tree: Tree, within: RowFractions | None = None) -> Tree:
+        return self.run(recount(tree, self.rows, self.builder, within))
 
     def has_counted(self, tree: Tree) -> bool:
         """Whether the top of the tree has this table's figures, but for rounded fractions."""
@@ -72,9 +72,9 @@ class Bench:
         within, share = self._reach(tree, node)
         if not share:
             raise ValueError(f"No row of this table reaches node {node}.")
-        recipe = self._recipe(share, **{"max_depth": self._model.max_depth or None, **parameters})
+        builder = self._builder(share, **{"max_depth": self._model.max_depth or None, **parameters})
         seed = derive_seed(self._seed, *path_to(tree, node)) if node else self._seed
-        return self.run(recipe.grow(self.rows, seed, within))
+        return self.run(builder.grow(self.rows, seed, within))
 
     def candidates(self, tree: Tree, node: int, max_branches: int | None) -> dict[str, Candidate]:
         """By column, in the order in which growth prefers them."""
@@ -83,11 +83,11 @@ class Bench:
         within, share = self._reach(tree, node)
         if not share:
             return {}
-        recipe = self._recipe(share, min_impurity_decrease=0, **limits)
-        splits, names = self.run(recipe.best_splits(self.rows, within)), self.schema.names
+        builder = self._builder(share, min_impurity_decrease=0, **limits)
+        splits, names = self.run(builder.best_splits(self.rows, within)), self.schema.names
         found = [(names[column], Candidate(*split)) for column, split in splits.items()]
         found.sort(key=lambda item: -item[1].gain)
-        if found and recipe.settings.criterion == "gain_ratio":
+        if found and builder.settings.criterion == "gain_ratio":
             average = np.mean([each.gain for _, each in found]) * (1 - 1e-12)
             found.sort(key=lambda item: (item[1].gain < average, -item[1].gain_ratio))
         return dict(found)
@@ -96,18 +96,18 @@ class Bench:
         position = self.schema.position(name)
         column, within = self.schema.columns[position], arriving_at(tree, node)
 
-        def count_known(fork: Fork, n_branches: int) -> Tree:
+        def count_known(rule: SplitRule, n_branches: int) -> Tree:
             # Branches without weight take no share of the rows that match none of them.
-            return self.recount(assemble([_empty(tree, node)] * (1 + n_branches), [fork]), within)
+            return self.recount(assemble([_empty(tree, node)] * (1 + n_branches), [rule]), within)
 
         if groups is None:
-            fork, n_named = at_cuts(position, column, cuts)
+            rule, n_named = at_cuts(position, column, cuts)
         else:
-            fork, n_named = in_groups(position, column, groups)
-        known = count_known(fork, max(fork.n_groups, n_named))
-        if fork.groups is not None and fork.n_groups > n_named and not known.weight[-1]:
-            named = np.where(fork.groups < n_named, fork.groups, NO_BRANCH).astype(np.uint8)
-            known = count_known(fork._replace(groups=named, n_groups=n_named), n_named)
+            rule, n_named = in_groups(position, column, groups)
+        known = count_known(rule, max(rule.n_groups, n_named))
+        if rule.groups is not None and rule.n_groups > n_named and not known.weight[-1]:
+            named = np.where(rule.groups < n_named, rule.groups, NO_BRANCH).astype(np.uint8)
+            known = count_known(rule._replace(groups=named, n_groups=n_named), n_named)
         for child in known.children(0):
             if not known.weight[child]:
                 condition = self.words(known).label(child, 8)
@@ -117,7 +117,7 @@ class Bench:
         weight = np.append(known.weight[1:].sum(), known.weight[1:])
         return self.recount(replace(known, weight=weight), within)
 
-    def _reach(self, tree: Tree, node: int) -> tuple[Within | None, float]:
+    def _reach(self, tree: Tree, node: int) -> tuple[RowFractions | None, float]:
         """The rows that reach a node, and their share of the table's weight."""
         if (within := arriving_at(tree, node)) is None:
             return None, 1.0
@@ -128,20 +128,20 @@ class Bench:
         model._adopt(self.schema)
         return model
 
-    def _recipe(self, share: float = 1.0, /, **parameters: Any) -> Recipe:
+    def _builder(self, share: float = 1.0, /, **parameters: Any) -> Builder:
         """For a node with that share of the weight. Limits keep their meaning in the whole tree."""
         model = self._blank().set_params(**parameters)
         model._check_parameters()
-        recipe = model._recipe()
+        builder = model._builder()
         settings = replace(
-            recipe.settings,
-            min_samples_leaf=as_rows(recipe.settings.min_samples_leaf, self.totals.n_rows),
-            min_samples_split=as_rows(recipe.settings.min_samples_split, self.totals.n_rows),
-            min_impurity_decrease=recipe.settings.min_impurity_decrease / share,
-            min_weight_fraction_leaf=min(recipe.settings.min_weight_fraction_leaf / share, 1.0),
+            builder.settings,
+            min_samples_leaf=as_rows(builder.settings.min_samples_leaf, self.totals.n_rows),
+            min_samples_split=as_rows(builder.settings.min_samples_split, self.totals.n_rows),
+            min_impurity_decrease=builder.settings.min_impurity_decrease / share,
+            min_weight_fraction_leaf=min(builder.settings.min_weight_fraction_leaf / share, 1.0),
         )
-        return replace(recipe, settings=settings, ccp_alpha=recipe.ccp_alpha / share)
+        return replace(builder, settings=settings, ccp_alpha=builder.ccp_alpha / share)
 
 
-def _empty(tree: Tree, node: int) -> Figures:
-    return Figures(0.0, 0.0, 0.0, tree.value[node])
+def _empty(tree: Tree, node: int) -> NodeStatistics:
+    return NodeStatistics(0.0, 0.0, 0.0, tree.value[node])

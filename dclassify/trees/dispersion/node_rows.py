@@ -13,7 +13,7 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.engine import Job, Workspace, gather, summarise
-from dclassify.trees.grower import Within
+from dclassify.trees.context import RowFractions
 from dclassify.trees.visits import SMALLEST_DIVISIBLE
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Split(NamedTuple):
         return fractions * np.where(codes == MISSING, share, self.route[codes] == branch)
 
 
-class Piece(NamedTuple):
+class Batch(NamedTuple):
     """Some of a node's rows."""
 
     codes: Bytes  # rows by columns
@@ -42,59 +42,61 @@ class Piece(NamedTuple):
     fractions: Floats
 
 
-class Members(Protocol):
-    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
-        """The sum of `measure` over the pieces."""
+class NodeRows(Protocol):
+    def total(self, measure: Callable[[Batch], T]) -> Job[T]:
+        """The sum of `measure` over the batches."""
 
-    def branch(self, split: Split, branch: int) -> "Members": ...
+    def branch(self, split: Split, branch: int) -> "NodeRows": ...
 
 
 @dataclass(frozen=True)
-class InPlace:
-    piece: Piece
+class GatheredRows:
+    batch: Batch
 
-    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
+    def total(self, measure: Callable[[Batch], T]) -> Job[T]:
         yield from ()
-        return measure(self.piece)
+        return measure(self.batch)
 
-    def branch(self, split: Split, branch: int) -> "InPlace":
-        codes, targets, weights, fractions = self.piece
+    def branch(self, split: Split, branch: int) -> "GatheredRows":
+        codes, targets, weights, fractions = self.batch
         fractions = split.taking(branch, codes[:, split.column], fractions)
         kept = fractions.nonzero()[0]
-        return InPlace(Piece(codes[kept], targets[kept], weights[kept], fractions[kept]))
+        return GatheredRows(Batch(codes[kept], targets[kept], weights[kept], fractions[kept]))
 
 
 @dataclass(frozen=True)
-class InBlocks:
+class SpreadRows:
     """The rows that follow a path. Blocks cache them, and can find them again from the root."""
 
     space: Workspace  # holds the table's rows, their bins and `within`
     path: tuple[tuple[Split, int], ...] = ()
 
     @classmethod
-    def root(cls, space: Workspace, rows: Rows, bins: Bins, within: Within | None) -> "InBlocks":
+    def root(
+        cls, space: Workspace, rows: Rows, bins: Bins, within: RowFractions | None
+    ) -> "SpreadRows":
         space.append((rows, bins, within))
         return cls(space)
 
-    def total(self, measure: Callable[[Piece], T]) -> Job[T]:
+    def total(self, measure: Callable[[Batch], T]) -> Job[T]:
         return summarise(partial(self._measure, measure), operator.add)
 
-    def branch(self, split: Split, branch: int) -> "InBlocks":
+    def branch(self, split: Split, branch: int) -> "SpreadRows":
         return replace(self, path=(*self.path, (split, branch)))
 
-    def gather(self, finish: Callable[[InPlace], T], n_rows: float) -> Job[T]:
+    def gather(self, finish: Callable[[GatheredRows], T], n_rows: float) -> Job[T]:
         schema = self.space[0][0].schema
         per_row = schema.n_columns + 8 * len(schema.target_names) + 16
-        return gather(self._piece, partial(_finish_joined, finish), int(3 * n_rows * per_row))
+        return gather(self._batch, partial(_finish_joined, finish), int(3 * n_rows * per_row))
 
-    def _measure(self, measure: Callable[[Piece], T], block: Block) -> T:
-        return measure(self._piece(block))
+    def _measure(self, measure: Callable[[Batch], T], block: Block) -> T:
+        return measure(self._batch(block))
 
-    def _piece(self, block: Block) -> Piece:
+    def _batch(self, block: Block) -> Batch:
         rows, bins, _ = self.space[0]
         places, fractions = self._places(block, len(self.path))
         targets = block.target.reshape(len(block), -1)[places]
-        return Piece(bins.of(block)[places], targets, rows.weights(block)[places], fractions)
+        return Batch(bins.of(block)[places], targets, rows.weights(block)[places], fractions)
 
     def _places(self, block: Block, depth: int) -> tuple[Integers, Floats]:
         key = tuple(branch for _, branch in self.path[:depth])
@@ -113,5 +115,5 @@ class InBlocks:
         return found
 
 
-def _finish_joined(finish: Callable[[InPlace], T], pieces: list[Piece]) -> T:
-    return finish(InPlace(Piece._make(map(np.concatenate, zip(*pieces, strict=True)))))
+def _finish_joined(finish: Callable[[GatheredRows], T], batches: list[Batch]) -> T:
+    return finish(GatheredRows(Batch._make(map(np.concatenate, zip(*batches, strict=True)))))

@@ -10,21 +10,21 @@ import pandas as pd
 from dclassify.data.bins import MAX_BINS
 from dclassify.data.cells import as_seconds, spell
 from dclassify.data.schema import Column, listing, suggestion
-from dclassify.trees.assembly import Fork
+from dclassify.trees.assembly import SplitRule
 from dclassify.trees.kernels.layout import NO_BRANCH
 
 
-def at_cuts(position: int, column: Column, cuts: Any) -> tuple[Fork, int]:
+def at_cuts(position: int, column: Column, cuts: Any) -> tuple[SplitRule, int]:
     """The split, and its number of branches."""
     if column.kind == "category":
         raise ValueError(f"{column.name!r} is a category. Split it with groups, not cuts.")
     bounds = np.unique([_bound(cut, column) for cut in _several(cuts)])
     if not 0 < len(bounds) < MAX_BINS:
         raise ValueError(f"Give from 1 to {MAX_BINS - 1} cuts, not {len(bounds)}.")
-    return Fork(0, 1, position, cuts=bounds), len(bounds) + 1
+    return SplitRule(0, 1, position, cuts=bounds), len(bounds) + 1
 
 
-def in_groups(position: int, column: Column, groups: Any) -> tuple[Fork, int]:
+def in_groups(position: int, column: Column, groups: Any) -> tuple[SplitRule, int]:
     """The split, and how many branches the user named. One more may take the other levels."""
     if column.kind != "category":
         raise ValueError(f"{column.name!r} is a {column.kind}. Split it with cuts, not groups.")
@@ -41,7 +41,7 @@ def in_groups(position: int, column: Column, groups: Any) -> tuple[Fork, int]:
                 raise ValueError(f"The level {level!r} is in two groups.{pooled}")
             branches[code] = branch
     branches[branches == NO_BRANCH] = len(named)
-    return Fork(0, 1, position, groups=branches, n_groups=int(branches.max()) + 1), len(named)
+    return SplitRule(0, 1, position, groups=branches, n_groups=int(branches.max()) + 1), len(named)
 
 
 def _several(given: Any) -> list[Any]:

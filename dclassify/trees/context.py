@@ -1,4 +1,4 @@
-"""Translation between a table's terms and the kernels': weights, limits, entries and nodes.
+"""What the kernels need to grow one tree: integer weights, limits in those units, and row lists.
 
 One pass measures the rows, to choose the scale of the fixed-point numbers. The total weight is put
 just under 2^62, and a positive weight is never rounded to zero.
@@ -20,9 +20,9 @@ from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, once, summarise
 from dclassify.trees.cells import Cells, lay_out_cells
 from dclassify.trees.kernels import layout
-from dclassify.trees.kernels.layout import ENTRY, LEAF, SHARE_BITS, Plan, Sample, Sapling
+from dclassify.trees.kernels.histograms import make_entries, measure_weights
+from dclassify.trees.kernels.layout import ENTRY, LEAF, SHARE_BITS, BinnedRows, GrowingTree, Plan
 from dclassify.trees.kernels.nodes import measure_nodes, write_splits
-from dclassify.trees.kernels.tally import make_entries, measure_weights
 from dclassify.trees.settings import Settings, as_rows
 from dclassify.trees.statistics import ClassCounts, Statistic, TargetSums
 from dclassify.trees.tree import Tree, canonical_order
@@ -36,23 +36,23 @@ CRITERIA = {
 TOTAL_BITS = 62
 UNLIMITED_DEPTH = 2**30
 
-Within = Callable[[Block], Floats]  # the fraction of each row that a tree is grown on
+RowFractions = Callable[[Block], Floats]  # the fraction of each row that a tree is grown on
 
 
 @dataclass(frozen=True)
-class Grower:
+class Context:
     """All that a worker needs to know to grow a part of one tree."""
 
     plan: Plan
     statistic: Statistic
     bins: Bins
     weighting: Weighting
-    within: Within | None
+    within: RowFractions | None
     weight_scale: float
     n_rows: int  # with any weight
 
-    def sample(self, block: Block) -> Sample:
-        return Sample(self.bins.of(block), self.statistic.targets(block))
+    def binned_rows(self, block: Block) -> BinnedRows:
+        return BinnedRows(self.bins.of(block), self.statistic.targets(block))
 
     def entries(self, block: Block) -> np.ndarray:
         """The block's rows at the root."""
@@ -71,26 +71,26 @@ class Grower:
     def histogram_nbytes(self) -> int:
         return 8 * self.plan.n_channels * self.plan.n_cells
 
-    def root(self, seed: int) -> Sapling:
+    def root(self, seed: int) -> GrowingTree:
         """A tree of one node, whose rows are not counted yet."""
-        sapling = Sapling.empty(self.plan, 1)
-        sapling.nodes[0] = 0
-        sapling.nodes["seed"], sapling.nodes["column"] = seed, LEAF
-        sapling.sums[0], sapling.extremes[0], sapling.used[0] = 0, -np.inf, 1
-        return sapling
+        tree = GrowingTree.empty(self.plan, 1)
+        tree.nodes[0] = 0
+        tree.nodes["seed"], tree.nodes["column"] = seed, LEAF
+        tree.sums[0], tree.extremes[0], tree.used[0] = 0, -np.inf, 1
+        return tree
 
-    def finish(self, sapling: Sapling) -> Tree:
+    def finish(self, tree: GrowingTree) -> Tree:
         """The nodes that the root reaches, numbered in a way that ignores how they were grown."""
-        plan, grown = self.plan, sapling.trimmed().nodes
+        plan, grown = self.plan, tree.trimmed().nodes
         order = canonical_order(grown["first_child"], grown["n_children"])
         measures = np.empty((3, len(order)))
         values = np.empty((len(order), plan.n_targets or plan.n_labels))
-        measure_nodes(plan, sapling, order, measures, values)
+        measure_nodes(plan, tree, order, measures, values)
         column, upper = np.empty(len(order), np.int32), np.empty(len(order))
         n_children, n_levels = np.empty((2, len(order)), np.uint8)
-        groups = np.empty(sapling.used[1], np.uint8)
+        groups = np.empty(tree.used[1], np.uint8)
         splits = (column, n_children, upper, n_levels, groups)
-        n_groups = write_splits(sapling, order, self.bins.writable[0], *splits)
+        n_groups = write_splits(tree, order, self.bins.writable[0], *splits)
         return Tree(
             *splits[:-1],
             groups=groups[:n_groups],
@@ -102,7 +102,7 @@ class Grower:
 
 
 class _Extent(NamedTuple):
-    """Of the rows that have weight."""
+    """The size and range of the rows that have weight."""
 
     weight: float
     lightest: float
@@ -112,8 +112,8 @@ class _Extent(NamedTuple):
 
 
 def prepare(
-    rows: Rows, settings: Settings, target_weights: Floats | None, within: Within | None
-) -> Job[Grower]:
+    rows: Rows, settings: Settings, target_weights: Floats | None, within: RowFractions | None
+) -> Job[Context]:
     bins = yield from find_bins(rows, settings.max_bins, fine_tails=False)
     n_classes = rows.schema.n_classes
     extent = yield from summarise(partial(_measure, rows.weighting, within, not n_classes), _merge)
@@ -128,7 +128,7 @@ def prepare(
     scale = math.ldexp(1.0, TOTAL_BITS - math.frexp(extent.weight)[1]) / whole
     cells = yield from once(("cells", bins.max_bins), partial(lay_out_cells, bins, rows.schema))
     plan = _plan(settings, statistic, cells, extent, scale, whole)
-    return Grower(plan, statistic, bins, rows.weighting, within, scale, extent.n_rows)
+    return Context(plan, statistic, bins, rows.weighting, within, scale, extent.n_rows)
 
 
 def _plan(
@@ -157,7 +157,7 @@ def _plan(
         n_labels=statistic.n_labels,
         n_targets=statistic.n_targets,
         n_channels=statistic.n_labels + statistic.n_targets + counts_rows,
-        emphasis=statistic.emphasis,
+        channel_weights=statistic.channel_weights,
         grid=min(max(scale, 2.0**40), 2.0**TOTAL_BITS),
         whole=whole,
         unit_weight=scale * whole,
@@ -173,7 +173,9 @@ def _plan(
     )
 
 
-def _measure(weighting: Weighting, within: Within | None, numeric: bool, block: Block) -> _Extent:
+def _measure(
+    weighting: Weighting, within: RowFractions | None, numeric: bool, block: Block
+) -> _Extent:
     weights = weighting.weights(block)
     if within is not None:
         weights = weights * (within(block) * (1 << SHARE_BITS) >= 0.5)

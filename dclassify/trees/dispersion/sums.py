@@ -8,7 +8,7 @@ import numpy as np
 from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.jit import kernel
-from dclassify.trees.dispersion.members import Piece
+from dclassify.trees.dispersion.node_rows import Batch
 from dclassify.trees.distances import Distance, cosine, directions
 
 ROWS, WEIGHT, TARGETS = range(3)  # a histogram's channels: the targets follow, and then the guides
@@ -24,21 +24,21 @@ class Histogram:
     high: Floats
 
     @classmethod
-    def of(cls, distance: Distance, origin: Floats, piece: Piece) -> "Histogram":
+    def of(cls, distance: Distance, origin: Floats, batch: Batch) -> "Histogram":
         """Targets are summed from `origin`, which keeps their precision far from zero."""
-        offsets = piece.targets - origin
+        offsets = batch.targets - origin
         is_angle = distance.formula is cosine
         guides = (
-            directions(distance.scaled(piece.targets)) if is_angle else distance.scaled(offsets)
+            directions(distance.scaled(batch.targets)) if is_angle else distance.scaled(offsets)
         )
-        return cls(*_add_rows(*piece, offsets, guides))
+        return cls(*_add_rows(*batch, offsets, guides))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Histogram(self.sums + other.sums, low, high)
 
 
-class Trials(NamedTuple):
+class TrialSplits(NamedTuple):
     """Divisions of a column's bins in two sides, each with the mean of its rows."""
 
     columns: Integers
@@ -46,13 +46,13 @@ class Trials(NamedTuple):
     means: Floats  # trials x 2 x targets
 
 
-def dispersions(distance: Distance, trials: Trials, piece: Piece) -> Floats:
+def dispersions(distance: Distance, trials: TrialSplits, batch: Batch) -> Floats:
     """For each trial, the weighted squared distances of the rows from their side's mean."""
     totals = np.zeros(len(trials.columns))
-    trials = Trials._make(np.require(array, None, ["C", "W"]) for array in trials)
+    trials = TrialSplits._make(np.require(array, None, ["C", "W"]) for array in trials)
     step = max(1, PAIRS_PER_CALL // len(totals))
-    for start in range(0, len(piece.weights), step):
-        some = Piece._make(array[start : start + step] for array in piece)
+    for start in range(0, len(batch.weights), step):
+        some = Batch._make(array[start : start + step] for array in batch)
         trial, weights, targets, means = _pair_up(trials.columns, trials.sides, trials.means, *some)
         if len(trial):
             totals += np.bincount(trial, weights * distance.losses(targets, means), len(totals))

@@ -1,6 +1,6 @@
 """Count entries into node totals and histograms.
 
-Indices are unsigned in the hot loops, which spares Numba's test for a negative index.
+Indices are unsigned in the hot loops, which avoids Numba's test for a negative index.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from dclassify.jit import inlined, nonallocating_kernel, subroutine
 from dclassify.jit.intrinsics import add_at, copy_into, eight_bytes, prefetch
-from dclassify.trees.kernels.layout import STRIDE, Plan, Record, Sample
+from dclassify.trees.kernels.layout import STRIDE, BinnedRows, Plan, Record
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 INFINITY_BITS = 0x7FF << 52
@@ -80,7 +80,7 @@ def _amount(plan: Plan, entry: Record, value: float) -> int:
 
 @inlined
 def add_totals(
-    plan: Plan, sample: Sample, entries: np.ndarray, sums: np.ndarray, extremes: np.ndarray
+    plan: Plan, binned: BinnedRows, entries: np.ndarray, sums: np.ndarray, extremes: np.ndarray
 ) -> None:
     rows = 0
     if plan.n_labels <= 2:  # sums in registers do not wait for each other's stores
@@ -100,7 +100,7 @@ def add_totals(
         total, squares = 0, 0
         high, low = extremes[target], -extremes[plan.n_targets + target]
         for i in range(len(entries)):
-            value = sample.targets[entries[i]["row"], target]
+            value = binned.targets[entries[i]["row"], target]
             total += _amount(plan, entries[i], value)
             squares += _amount(plan, entries[i], value * value)
             high, low = max(high, value), min(low, value)
@@ -122,7 +122,7 @@ def _add_row(cells: np.ndarray, columns: np.ndarray, codes: np.ndarray, amount: 
 
 @subroutine
 def _add_other_channels(
-    plan: Plan, sample: Sample, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+    plan: Plan, binned: BinnedRows, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
 ) -> None:
     for channel in range(plan.n_labels, plan.n_channels):
         target = channel - plan.n_labels
@@ -130,8 +130,8 @@ def _add_other_channels(
             entry = entries[i]
             amount: Any = np.int64(entry["fraction"])
             if target < plan.n_targets:
-                amount = _amount(plan, entry, sample.targets[entry["row"], target])
-            _add_row(histogram[channel], columns, sample.codes[entry["row"]], amount)
+                amount = _amount(plan, entry, binned.targets[entry["row"], target])
+            _add_row(histogram[channel], columns, binned.codes[entry["row"]], amount)
 
 
 @inlined
@@ -194,28 +194,28 @@ def _add_columns(
 @subroutine
 def add_histogram(
     plan: Plan,
-    sample: Sample,
+    binned: BinnedRows,
     entries: np.ndarray,
     columns: np.ndarray,
     histogram: np.ndarray,
     others_too: bool | np.bool_,
 ) -> None:
     """Count `columns`. With `others_too`, the rest may be counted as well if that is quicker."""
-    by_stride = others_too and plan.is_regular and 4 * len(columns) >= 3 * sample.codes.shape[1]
+    by_stride = others_too and plan.is_regular and 4 * len(columns) >= 3 * binned.codes.shape[1]
     for start in range(0, len(entries), 4096):  # so that later channels find the rows in cache
         run = entries[start : start + 4096]
         if by_stride:
-            _add_weights_by_stride(sample.codes, run, histogram)
+            _add_weights_by_stride(binned.codes, run, histogram)
         else:
-            _add_weights(sample.codes, run, columns, histogram)
+            _add_weights(binned.codes, run, columns, histogram)
         if plan.n_channels > plan.n_labels:
-            _add_other_channels(plan, sample, run, columns, histogram)
+            _add_other_channels(plan, binned, run, columns, histogram)
 
 
 @inlined
 def add_marked_histogram(
     plan: Plan,
-    sample: Sample,
+    binned: BinnedRows,
     entries: np.ndarray,
     columns: np.ndarray,
     histogram: np.ndarray,
@@ -224,11 +224,11 @@ def add_marked_histogram(
     """Also set a bit for each occupied bin, so that a tiny node need not scan the empty ones."""
     for i in range(len(entries)):
         entry = entries[i]
-        codes, cells = sample.codes[entry["row"]], histogram[entry["label"]]
+        codes, cells = binned.codes[entry["row"]], histogram[entry["label"]]
         weight = entry["weight"] * entry["fraction"]
         for j in range(len(columns)):
             code = codes[columns[j]["source"]]
             cells[_cell(columns[j], code)] += weight
             marks[j, code >> 6] |= 1 << (code & 63)
     if plan.n_channels > plan.n_labels:
-        _add_other_channels(plan, sample, entries, columns, histogram)
+        _add_other_channels(plan, binned, entries, columns, histogram)
