@@ -29,7 +29,7 @@ class Level(NamedTuple):
 
 @dataclass
 class Counts:
-    """Of each open node, and the histograms that were asked for."""
+    """The totals of each open node, and the histograms that were asked for."""
 
     sums: Integers
     extremes: Floats

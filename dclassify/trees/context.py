@@ -6,13 +6,13 @@ just under 2^62, and a positive weight is never rounded to zero.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.data.bins import MAX_BINS, Bins, find_bins
+from dclassify.data.bins import MAX_BINS, MISSING, Bins, find_bins
 from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
@@ -61,6 +61,13 @@ class Context:
         labels, entries = self.statistic.labels(block), np.empty(len(block), ENTRY)
         n = make_entries(weights, labels, fractions, self.weight_scale, self.plan.whole, entries)
         return entries[:n]
+
+    def on_column(self, source: int) -> "Context":
+        """The same, for a tree that may split only on one column."""
+        columns = self.plan.columns[self.plan.columns["source"] == source]
+        columns["index"], columns["offset"], columns["missing"] = 0, 0, MISSING
+        alone = {"columns": columns, "n_cells": MISSING + 1, "is_regular": False, "max_features": 1}
+        return replace(self, plan=self.plan._replace(**alone))
 
     def nbytes(self, n_rows: float) -> int:
         """The memory needed to finish that many rows in one place."""

@@ -18,13 +18,14 @@ from dclassify.base import (
 )
 from dclassify.data.block import Block
 from dclassify.data.folds import Folds, as_folds
-from dclassify.data.table import Rows
+from dclassify.data.inputs import as_table
+from dclassify.data.table import Rows, Table
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job
 from dclassify.trees.distances import Distance, check_distance
 from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
-from dclassify.trees.routing import UNMATCHED, bin_for
+from dclassify.trees.routing import UNMATCHED
 from dclassify.trees.settings import Settings, as_target_weights
 from dclassify.trees.training import Builder, best_of_folds, grow_and_prune
 from dclassify.trees.tree import Tree
@@ -114,8 +115,11 @@ class _DecisionTree(Exports, Predictor):
     def _sides(self) -> dict[str, Any]:
         return {} if self.cv is None else self._folds()._sides()
 
-    def _prepare(self, members: list[Any], block: Block) -> None:
-        bin_for([member.tree_ for member in members], block)
+    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
+        if self.cv is not None:
+            data = as_table(data)
+            self._folds()._check_time(data)
+        return super()._open_table(data, target, sample_weight)
 
     def _stops(self, block: Block) -> np.ndarray:
         return self.tree_.router.stops(block).astype(np.int64)

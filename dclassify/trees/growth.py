@@ -8,7 +8,7 @@ growing hands over to the other has no effect on the tree.
 """
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -46,11 +46,7 @@ def grow(
     """A tree of `rows`, or of the fraction of each that `within(block)` gives."""
     context = yield from prepare(rows, settings, target_weights, within)
     schedule = Schedule.of(context, settings.max_leaf_nodes, capacity())
-    with workspace() as space:
-        space.append(context)
-        growth = _Growth(context, space, context.root(seed), schedule, settings.max_leaf_nodes)
-        yield from growth.run()
-    return context.finish(growth.tree)
+    return context.finish((yield from _grow(context, seed, schedule, settings.max_leaf_nodes)))
 
 
 def best_splits(
@@ -62,41 +58,30 @@ def best_splits(
 ) -> Job[dict[int, tuple[float, Tree]]]:
     """For each column that can split the rows: the gain, and the tree of that one split.
 
-    The children's figures take a second pass, which all columns share.
+    The columns share their two passes.
     """
-    context = yield from prepare(rows, settings, target_weights, within)
-    with workspace() as space:
-        space.append(context)
-        counts = yield from _count(space, np.zeros(1, np.int64))
-    stumps = (_stump(context, counts, index) for index in range(len(context.plan.columns)))
-    found = zip(context.plan.columns["source"].tolist(), (yield from together(stumps)), strict=True)
-    return {column: split for column, split in found if split is not None}
+    context = yield from prepare(rows, replace(settings, max_depth=1), target_weights, within)
+    columns = context.plan.columns["source"].tolist()
+    stumps = yield from together(_stump(context.on_column(column)) for column in columns)
+    return {column: each for column, each in zip(columns, stumps, strict=True) if each is not None}
 
 
-def _stump(context: Context, counts: Counts, index: int) -> Job[tuple[float, Tree] | None]:
-    plan, tree = context.plan, context.root(0).reserve(context.plan.max_branches, 256)
-    tree.sums[0], tree.extremes[0] = counts.sums[0], counts.extremes[0]
-    only, split = np.arange(len(plan.columns)) == index, np.zeros(1, SPLIT)
-    histogram, scratch = counts.histograms[0].copy(), Scratch.empty(plan)
-    if not split_node(plan, tree, 0, *_NO_ROWS, histogram, only, scratch, split):
+def _stump(context: Context) -> Job[tuple[float, Tree] | None]:
+    tree = yield from _grow(context, 0, Schedule(max_depth=1, most_rows=0), None)
+    if not tree.nodes["n_children"][0]:
         return None
-    n_children = int(split["n_branches"][0])
-    with workspace() as space:
-        space.append(context)
-        space.append(Level(np.zeros(1, np.int64), split, n_children))
-        children = yield from _count(space, np.full(n_children, TOTALS))
-    tree.sums[1 : 1 + n_children] = children.sums
-    tree.extremes[1 : 1 + n_children] = children.extremes
-    gain = split["gain"][0] / tree.sums[0, : plan.n_labels].sum()
+    gain = tree.nodes["gain"][0] / tree.sums[0, : context.plan.n_labels].sum()
     return float(gain * context.statistic.impurity_unit), context.finish(tree)
 
 
-def _count(space: Workspace, wanted: np.ndarray) -> Job[Counts]:
-    context: Context = space[0]
-    n_histograms = int((wanted >= 0).sum())
-    start = partial(Counts.zero, context.plan, len(wanted), n_histograms)
-    add = partial(add_block, space, len(space) - 1, wanted)
-    return accumulate(start, add, Counts.merge, n_histograms * context.histogram_nbytes)
+def _grow(
+    context: Context, seed: int, schedule: Schedule, max_leaves: int | None
+) -> Job[GrowingTree]:
+    with workspace() as space:
+        space.append(context)
+        growth = _Growth(context, space, context.root(seed), schedule, max_leaves)
+        yield from growth.run()
+    return growth.tree
 
 
 @dataclass
@@ -137,7 +122,10 @@ class _Growth:
         if not self.context.plan.n_targets:  # extremes cannot be had by subtraction
             wanted[[each.parent is not None for each in frontier]] = NOTHING
         wanted[filled] = range(len(filled))
-        counts = yield from _count(self.space, wanted)
+        start = partial(Counts.zero, self.context.plan, len(wanted), len(filled))
+        add = partial(add_block, self.space, len(self.space) - 1, wanted)
+        nbytes = len(filled) * self.context.histogram_nbytes
+        counts = yield from accumulate(start, add, Counts.merge, nbytes)
         counted = wanted != NOTHING
         nodes = np.array([each.node for each in frontier])[counted]
         self.tree.sums[nodes] = counts.sums[counted]

@@ -20,7 +20,6 @@ from dclassify.jit import kernel
 from dclassify.trees.distances import Loss
 from dclassify.trees.routing import UNDECIDED
 from dclassify.trees.tree import Tree
-from dclassify.trees.visits import visits
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def _total_errors(
 
 def _errors_as_leaves(tree: Tree, rows: Rows, loss: Loss, block: Block) -> Floats:
     weights, errors = rows.weights(block), np.zeros(len(tree))
-    for seen in visits(tree, block.values, np.flatnonzero(weights > 0)):
+    for seen in tree.router.visits(block.values, np.flatnonzero(weights > 0)):
         losses = loss.losses(block.target[seen.rows], tree.value.take(seen.nodes, axis=0))
         errors += np.bincount(seen.nodes, weights[seen.rows] * seen.fractions * losses, len(tree))
     return errors

@@ -1,73 +1,53 @@
-"""Prediction: where rows stop in a tree, and what the tree answers there.
+"""Prediction with one tree: where rows stop, and what the tree answers there.
 
-A row stops at a leaf, or at a node where it matches no branch because its value is missing or its
-level is one that the node never saw. `unmatched` decides what it gets then.
-
-Rows go down by their bins if the block has some that fit the tree, as it does in training and after
-`bin_for`, and otherwise by their values. Both ways lead to the same nodes.
+A row stops at a leaf, or at a node that has no branch for its gap or its level. `unmatched` decides
+what it gets then. Rows go down by their bins if the block has some that fit the tree, as it does in
+training, and otherwise by their values. Both ways lead to the same nodes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dclassify.data.bins import Bins, latest_bins
 from dclassify.data.block import Block
 from dclassify.data.types import Codes, Floats, Integers
-from dclassify.trees.kernels import routes, walk
-from dclassify.trees.kernels.routes import HOP, RAMP, STEP, Routes, Splits
-
-if TYPE_CHECKING:
-    from dclassify.trees.tree import Tree
+from dclassify.trees.kernels import walk
+from dclassify.trees.kernels.layout import SMALLEST_DIVISIBLE
+from dclassify.trees.kernels.walk import Splits, Visits
 
 UNMATCHED = ("children", "node", "undecided")
 UNDECIDED = -1
-WORTH_BINNING = (4, 256)  # trees and rows
-
-_NO_STEPS, _NO_HOPS, _NO_BRANCHES = np.empty(0, STEP), np.empty(0, HOP), np.empty(0, np.uint8)
-
-
-class _Way(NamedTuple):
-    """A block and a tree in matching forms, and the kernels for them."""
-
-    routes: Routes
-    rows: np.ndarray
-    walk: Callable[..., None]
-    blend: Callable[..., None]
-
-    def ends(self, answers: Codes) -> tuple[Codes, Integers]:
-        """Each row's answer, and the rows that are stuck, whose answer is `~node`."""
-        found, scratch = np.empty(len(self.rows), np.int32), np.empty((2, walk.TILE), np.uint32)
-        self.walk(self.routes, self.rows, (answers, scratch, found))
-        return found, (found < 0).nonzero()[0]
+VISITS_PER_BATCH = 2**17
 
 
 class Router:
-    """A tree in the forms that the walking kernels read."""
+    """A `Tree` in the forms that the walking kernels read."""
 
-    def __init__(self, tree: "Tree") -> None:
-        self.splits = Splits._make(_writable(getattr(tree, name)) for name in Splits._fields)
-        self._weight, self._value = _writable(tree.weight), _writable(tree.value)
-        self._numbers, self._labels = answers = np.empty((2, len(tree)), np.int32)
-        rows = _writable(tree.rows)
-        self._depth = routes.survey_nodes(self.splits.n_children, rows, self._value, answers)
-        self._on_bins: tuple[Bins | None, Routes | None] = (None, None)
-        self.shared: tuple[list[int], Bins] | None = None  # kept for `bin_for`
+    def __init__(self, tree: Any) -> None:
+        self._splits = Splits._make(_writable(getattr(tree, name)) for name in Splits._fields)
+        self._weight, self._value = _writable(tree.weight), tree.value
+        self._is_split = ~tree.is_leaf
+        mean_depth = (tree.rows @ self._is_split) / max(tree.rows[0], 1.0)
+        self._usual_depth = int(min(mean_depth + 0.05, len(tree)))
+        self._on_bins: tuple[Bins | None, Any] = (None, None)
 
-    def stops(self, block: Block) -> Codes:
+    def stops(self, block: Block) -> np.ndarray:
         """The node at which each row stops."""
-        stops, stuck = self._way(block).ends(self._numbers)
-        stops[stuck] = ~stops[stuck]
+        stops, moving = np.zeros(len(block), np.uint32), np.empty(walk.TILE, np.uint32)
+        walk.find_stops(*self._steps_and_rows(block), self._usual_depth, moving, stops)
         return stops
 
     def labels(self, block: Block, unmatched: str) -> Codes:
         """The likeliest class, the first of them in a tie, or `UNDECIDED`."""
-        way = self._way(block)
-        labels, stuck = way.ends(self._labels)
-        if len(stuck):
-            labels[stuck] = _likeliest(self._unmatched(way, stuck, ~labels[stuck], unmatched))
+        stops = self.stops(block)
+        labels = self.leaf_labels.take(stops)
+        if len(stuck := np.flatnonzero(labels == UNDECIDED)):
+            values = self.unmatched_values(block.values_of(stuck), stops[stuck], unmatched)
+            labels[stuck] = likeliest(values)
         return labels
 
     def values(self, block: Block, unmatched: str) -> Floats:
@@ -75,76 +55,75 @@ class Router:
         return self.labels_and_values(block, unmatched)[1]
 
     def labels_and_values(self, block: Block, unmatched: str) -> tuple[Codes, Floats]:
-        way = self._way(block)
-        stops, stuck = way.ends(self._numbers)
-        places = stops.astype(np.intp)
-        labels = self._labels.take(places, mode="clip")
-        values = self._value.take(places, axis=0, mode="clip")
-        if len(stuck):
-            values[stuck] = answers = self._unmatched(way, stuck, ~stops[stuck], unmatched)
-            labels[stuck] = _likeliest(answers)
+        stops = self.stops(block).astype(np.intp)
+        labels, values = self.leaf_labels.take(stops), self._value.take(stops, axis=0)
+        if len(stuck := np.flatnonzero(labels == UNDECIDED)):
+            values[stuck] = self.unmatched_values(block.values_of(stuck), stops[stuck], unmatched)
+            labels[stuck] = likeliest(values[stuck])
         return labels, values
 
-    def _unmatched(self, way: _Way, stuck: Integers, stops: Codes, unmatched: str) -> Floats:
+    def unmatched_values(self, values: Floats, stops: np.ndarray, unmatched: str) -> Floats:
+        """The answers for rows that stopped at splits."""
         if unmatched == "node":
-            return self._value[stops]
-        if unmatched == "undecided":
-            return np.full((len(stuck), self._value.shape[1]), np.nan)
-        out = np.zeros((len(stuck), self._value.shape[1]))
-        pending = np.empty(len(self._weight), walk.PENDING)
-        way.blend(way.routes, way.rows, (stuck, stops, self._weight, self._value, pending, out))
-        return out
+            return self._value.take(stops, axis=0)
+        answers = np.full((len(stops), self._value.shape[1]), np.nan)
+        if unmatched == "children":
+            for leaves in self._visits(values, np.arange(len(stops)), stops, 0.0, True):
+                rows = np.arange(leaves.rows[0], leaves.rows[-1] + 2)
+                shares = (leaves.fractions, leaves.nodes, leaves.rows.searchsorted(rows))
+                shape = (len(rows) - 1, len(self._weight))
+                answers[rows[:-1]] = csr_array(shares, shape) @ self._value
+        return answers
 
-    def _way(self, block: Block) -> _Way:
-        if (bins := latest_bins(block)) is not None:
-            laid_out_for, on_bins = self._on_bins
-            if laid_out_for is not bins:
-                on_bins = self._lay_out(bins)
-                self._on_bins = (bins, on_bins)
-            if on_bins is not None:
-                return _Way(on_bins, bins.of(block), walk.walk_bins, walk.blend_bins)
-        return _Way(self._on_values, block.values, walk.walk_values, walk.blend_values)
+    def visits(self, values: Floats, rows: Integers) -> Iterator[Visits]:
+        """Every node that some rows of `values` pass, divided as in training.
+
+        They come in batches, and each batch overwrites the one before.
+        """
+        return self._visits(values, rows, np.zeros_like(rows), SMALLEST_DIVISIBLE, False)
 
     @cached_property
-    def _on_values(self) -> Routes:
-        steps = np.empty(len(self._weight), STEP)
-        routes.lay_out_steps(self.splits, steps)
-        return Routes(self.splits, self._depth, steps, _NO_HOPS, _NO_BRANCHES)
+    def leaf_labels(self) -> Codes:
+        """Each leaf's likeliest class, and `UNDECIDED` for the other nodes."""
+        return np.where(self._is_split, UNDECIDED, self._value.argmax(axis=1)).astype(np.int32)
 
-    def _lay_out(self, bins: Bins) -> Routes | None:
-        splits, hops = self.splits, np.empty(len(self._weight), HOP)
-        multiway = splits.column[(splits.n_children > 2) & (splits.n_levels == 0)]
-        tables = np.zeros(bins.n_bins[multiway].sum() + 256, np.uint8)  # a missing code reads on
-        branches = np.concatenate([RAMP, splits.groups, tables])
-        if not routes.lay_out_hops(splits, *bins.writable, hops, branches):
-            return None
-        return Routes(splits, self._depth, _NO_STEPS, hops, branches)
+    def _visits(
+        self, values: Floats, rows: Integers, starts: np.ndarray, smallest: float, only_leaves: bool
+    ) -> Iterator[Visits]:
+        size = min(VISITS_PER_BATCH, 32 * len(rows)) + len(self._weight) + 1
+        out = Visits(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
+        rows, starts = rows.astype(np.int64), starts.astype(np.int64)
+        while len(rows):
+            n_rows, n_visits = walk.list_visits(
+                self._splits, self._weight, values, rows, starts, smallest, only_leaves, out
+            )
+            yield Visits._make(array[:n_visits] for array in out)
+            rows, starts = rows[n_rows:], starts[n_rows:]
+
+    def _steps_and_rows(self, block: Block) -> tuple[Any, Any, Any, Any]:
+        if (bins := latest_bins(block)) is not None:
+            laid_out_for, tables = self._on_bins
+            if laid_out_for is not bins:
+                self._on_bins = (bins, tables := self._lay_out(bins))
+            if tables is not None:
+                return tables[0], None, tables[1], bins.of(block)
+        return self._value_steps, self._splits, None, block.values
+
+    @cached_property
+    def _value_steps(self) -> np.ndarray:
+        steps = np.empty(len(self._weight), walk.VALUE_STEP)
+        walk.lay_out_values(self._splits, steps)
+        return steps
+
+    def _lay_out(self, bins: Bins) -> tuple[np.ndarray, np.ndarray] | None:
+        steps = np.empty(len(self._weight), walk.BIN_STEP)
+        size = 1 + (bins.n_bins[self._splits.column[self._is_split]] + 1).sum()
+        tables = np.empty(size, np.uint8)
+        fits = walk.lay_out_bins(self._splits, *bins.writable, steps, tables)
+        return (steps, tables) if fits else None
 
 
-def bin_for(trees: Sequence["Tree"], block: Block) -> None:
-    """Give a block the bins that tell all these trees' branches apart, if that will save time."""
-    if len(trees) < WORTH_BINNING[0] or len(block) < WORTH_BINNING[1] or latest_bins(block):
-        return
-    # Routers check the bins for themselves, so the ids of trees that are gone could only cost time.
-    keeper, ids = trees[0].router, [id(tree) for tree in trees]
-    shared = keeper.shared
-    if shared is None or shared[0] != ids:
-        shared = keeper.shared = (ids, _bins_of(trees, block.n_columns))
-    shared[1].of(block)
-
-
-def _bins_of(trees: Sequence["Tree"], n_columns: int) -> Bins:
-    cuts, n_bins = np.full((n_columns, 256), np.inf), np.ones(n_columns, np.int64)
-    n_levels = np.zeros(n_columns, np.int64)
-    for tree in trees:
-        routes.collect_cuts(tree.router.splits, cuts, n_bins, n_levels)
-    for column in np.flatnonzero(n_levels):
-        n_bins[column] = n = n_levels[column]
-        cuts[column, : n - 1] = np.arange(n - 1) + 0.5
-    return Bins(0, cuts, n_bins, np.ones(n_columns, np.bool_))
-
-
-def _likeliest(values: Floats) -> Integers:
+def likeliest(values: Floats) -> Integers:
     return np.where(np.isnan(values[:, 0]), UNDECIDED, values.argmax(axis=1))
 
 

@@ -1,6 +1,6 @@
 """Which nodes are split by passes over the blocks, and which are finished in one place.
 
-This decides what a tree costs, and never what it is.
+The choice changes time and memory, and never the tree.
 """
 
 import math
@@ -12,10 +12,10 @@ from dclassify.trees.context import Context
 LARGE_TABLE = 2**20  # cells: below this, a pass costs more to arrange than to do
 LARGE_ON_A_CLUSTER = 2**22
 SUBTREES_PER_SLOT = 4  # so that uneven subtrees even out
-NODE_CELLS = 2**17  # counting this many takes about as long as steering a node by passes
+NODE_CELLS = 2**17  # counting this many takes about as long as the Python around a node in a pass
 COPY_BYTES = 2**26  # of one thread's gathered rows, unless passes would be far slower
 FEW_LEAVES = 256
-FEW_ROWS = 2**17  # a shallow tree of fewer is grown sooner than threads can share it
+FEW_ROWS = 2**17  # a shallow tree of fewer rows is quicker on one thread
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Schedule:
             is_large &= available.remote
         level_bytes = widest * context.histogram_nbytes
         if available.partitioned or (available.remote and is_large):
-            stays_put = level_bytes <= available.memory / available.siblings
+            only_passes = level_bytes <= available.memory / available.siblings
         else:  # a pass counts every column, and makes no copy of the rows
             is_dense = 2 * plan.max_features > len(plan.columns)
             pays = cells >= max(widest * NODE_CELLS / available.slots, level_bytes)
-            stays_put = is_large and is_dense and pays
+            only_passes = is_large and is_dense and pays
         # Passes can skip the nodes that will not be among the best; depth-first growth cannot.
-        if stays_put or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
+        if only_passes or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
             return cls(plan.max_depth, 0)
         most_rows = available.memory / context.nbytes(1)
         if not available.remote and len(plan.columns) <= 8 * plan.max_features:
@@ -51,10 +51,10 @@ class Schedule:
             n_subtrees: float = SUBTREES_PER_SLOT * available.slots
             if not (
                 available.remote or available.partitioned
-            ):  # each level of passes must pay its way
+            ):  # a level of passes has a fixed cost
                 n_subtrees = min(n_subtrees, max(1.5 * available.slots, cells / (32 * NODE_CELLS)))
             most_rows = min(most_rows, n_rows / n_subtrees)
-        # Rows that take less room than their histogram are always the lighter thing to send.
+        # Rows that are smaller than their histogram are always cheaper to send.
         return cls(plan.max_depth, max(most_rows, context.histogram_nbytes / context.nbytes(1)))
 
     def wants_pass(self, n_rows: float, depth: int) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dclassify.data.types import Bytes, Codes, Floats, Integers, Mask
 from dclassify.records import stored_as
-from dclassify.trees.kernels.layout import LEAF, NO_BRANCH
+from dclassify.trees.kernels.layout import LEAF
 from dclassify.trees.kernels.nodes import breadth_first
 from dclassify.trees.routing import Router
 
@@ -104,16 +104,6 @@ class Tree:
     def branch_by_level(self, node: int) -> Bytes:
         start = self.group_start[node]
         return self.groups[start : start + self.n_levels[node]]
-
-    def branches(self, node: int, x: Floats) -> Integers:
-        """The branch that each value of the node's column takes, or `NO_BRANCH`."""
-        known = ~np.isnan(x)
-        if self.n_levels[node]:
-            levels = np.minimum(np.where(known, x, 0), self.n_levels[node] - 1).astype(np.int64)
-            taken = self.branch_by_level(node)[levels].astype(np.int64)
-        else:
-            taken = np.searchsorted(self.upper[self.children(node)], x)
-        return np.where(known, taken, NO_BRANCH)
 
     def importances(self, n_columns: int) -> Floats:
         """Each column's share of the fall in weight times impurity over all splits."""

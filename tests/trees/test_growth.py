@@ -13,6 +13,7 @@ from dclassify.trees import blockwise, subtrees
 from dclassify.trees.growth import best_splits, grow
 from dclassify.trees.schedule import Schedule
 from dclassify.trees.settings import Settings
+from tests.trees.plain import branches
 
 CLASSIFIER, REGRESSOR = dc.DecisionTreeClassifier, dc.DecisionTreeRegressor
 MODELS = [
@@ -88,7 +89,7 @@ def test_a_shallow_tree_of_a_partitioned_table_gathers_no_rows(messy, small_bloc
 
 
 def takes_second_branch(tree, block):
-    return tree.branches(0, block.values[:, tree.column[0]]) == 1
+    return branches(tree, 0, block.values[:, tree.column[0]]) == 1
 
 
 @pytest.mark.parametrize("strategy", ["partition", "replicate"])

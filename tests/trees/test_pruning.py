@@ -9,7 +9,6 @@ import dclassify as dc
 from dclassify.data.block import Block
 from dclassify.data.parts import as_features, encode_features
 from dclassify.data.randomness import derive_seed, row_uniforms
-from dclassify.trees.visits import visits
 
 FEATURES = ["size", "noise", "colour", "day"]
 
@@ -57,7 +56,7 @@ def test_visits_count_rows_as_growth_did(messy):
     model = dc.DecisionTreeClassifier(max_depth=5, max_branches=3, random_state=0)
     tree = model.fit(messy[FEATURES], messy["target"]).tree_
     block = Block.of(encode_features(as_features(messy), model.schema_))
-    (seen,) = visits(tree, block.values, np.arange(len(messy)))
+    (seen,) = tree.router.visits(block.values, np.arange(len(messy)))
     np.testing.assert_allclose(np.bincount(seen.nodes, seen.fractions), tree.rows, atol=0.01)
 
 

@@ -12,6 +12,7 @@ from dclassify.data.block import Block
 from dclassify.data.parts import encode_features
 from dclassify.trees.kernels.layout import NO_BRANCH
 from dclassify.trees.routing import UNMATCHED, bin_for
+from tests.trees.plain import branches
 
 CLASSIFIER, REGRESSOR = dc.DecisionTreeClassifier, dc.DecisionTreeRegressor
 
@@ -20,7 +21,7 @@ def plain_answer(tree, row, unmatched, node=0):
     if tree.is_leaf[node]:
         return tree.value[node]
     children = tree.children(node)
-    branch = tree.branches(node, row[[tree.column[node]]])[0]
+    branch = branches(tree, node, row[[tree.column[node]]])[0]
     if branch != NO_BRANCH:
         return plain_answer(tree, row, unmatched, children[branch])
     if unmatched == "children":

@@ -8,6 +8,7 @@ import pytest
 import sklearn.tree
 
 import dclassify as dc
+from tests.trees.plain import branches
 
 CLASSIFIER, REGRESSOR = dc.DecisionTreeClassifier, dc.DecisionTreeRegressor
 
@@ -25,15 +26,15 @@ def entropy(sizes):
     return -(shares * np.log2(shares)).sum()
 
 
-def gain_and_ratio(criterion, outputs, weights, branches):
+def gain_and_ratio(criterion, outputs, weights, sides):
     """The gain among the rows in some branch, scaled by their share of the weight."""
-    known = np.any(branches, axis=0)
+    known = np.any(sides, axis=0)
     before, *after = (
         weights[rows].sum() * impurity(criterion, outputs[rows], weights[rows])
-        for rows in (known, *branches)
+        for rows in (known, *sides)
     )
     gain = (before - sum(after)) / weights.sum()
-    return gain, gain / entropy([weights[rows].sum() for rows in branches])
+    return gain, gain / entropy([weights[rows].sum() for rows in sides])
 
 
 def two_way_splits(x, is_category):
@@ -60,7 +61,7 @@ def fractions_by_node(tree, values, weights):
     fractions = {0: np.ones(len(values))}
     for node in np.flatnonzero(~tree.is_leaf):
         x, arrived = values[:, tree.column[node]], fractions[node]
-        taken = tree.branches(node, x)
+        taken = branches(tree, node, x)
         sizes = np.bincount(taken, arrived * weights, 256)[: tree.n_children[node]]
         for branch, child in enumerate(tree.children(node)):
             share = np.where(
@@ -117,16 +118,16 @@ def test_each_node_takes_the_best_split_of_its_weighted_fractions(criterion, n_c
         best = [
             max(
                 (
-                    gain_and_ratio(criterion, outputs, weights, branches)
-                    for branches in two_way_splits(x, is_category)
-                    if min(weights[side].sum() for side in branches) >= 1
+                    gain_and_ratio(criterion, outputs, weights, sides)
+                    for sides in two_way_splits(x, is_category)
+                    if min(weights[side].sum() for side in sides) >= 1
                 ),
                 default=None,
             )
             for x, is_category in zip(values.T, model.schema_.is_category, strict=True)
         ]
         best = [pair for pair in best if pair]
-        taken = tree.branches(node, values[:, tree.column[node]])
+        taken = branches(tree, node, values[:, tree.column[node]])
         gain, ratio = gain_and_ratio(criterion, outputs, weights, [taken == 0, taken == 1])
         if criterion == "gain_ratio":
             average = np.mean([each for each, _ in best]) - 1e-9

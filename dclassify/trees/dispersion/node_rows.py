@@ -14,7 +14,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.engine import Job, Workspace, gather, summarise
 from dclassify.trees.context import RowFractions
-from dclassify.trees.visits import SMALLEST_DIVISIBLE
+from dclassify.trees.kernels.layout import SMALLEST_DIVISIBLE
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """The two-way splits of a node that are worth a pass over its rows.
 
-All are ranked by the fall in the variance of the guides, which a histogram gives. Half the list
+All are ranked by the fall in the variance of the proxies, which a histogram gives. Half the list
 goes to the best splits of different columns, and the rest to the best of all.
 """
 
@@ -59,8 +59,8 @@ def shortlist(
 
 
 def _along_first_component(levels: Floats) -> Integers:
-    weights, guides = levels[:, [WEIGHT]], levels[:, (levels.shape[1] + TARGETS) // 2 :]
-    deviations = guides / weights - guides.sum(axis=0) / weights.sum()
+    weights, proxies = levels[:, [WEIGHT]], levels[:, (levels.shape[1] + TARGETS) // 2 :]
+    deviations = proxies / weights - proxies.sum(axis=0) / weights.sum()
     axis = np.linalg.eigh(deviations.T @ (weights * deviations))[1][:, -1]
     return np.argsort(deviations @ axis, kind="stable")
 
@@ -104,8 +104,8 @@ def _score_splits(
             if rows < least[0] - 1e-9 or weight < least[1] * (1 - 1e-9):
                 continue
             score = 0.0
-            for guide in range((n_channels + TARGETS) // 2, n_channels):
-                score += (apart[guide] - total[guide] * apart[WEIGHT] / total[WEIGHT]) ** 2
+            for proxy in range((n_channels + TARGETS) // 2, n_channels):
+                score += (apart[proxy] - total[proxy] * apart[WEIGHT] / total[WEIGHT]) ** 2
             balance = apart[WEIGHT] * (1 - apart[WEIGHT] / total[WEIGHT])
             runs[n], keys[n], scores[n] = run, key, score / balance if balance > 0 else 0.0
             n += 1

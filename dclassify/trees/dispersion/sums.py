@@ -11,13 +11,13 @@ from dclassify.jit import kernel
 from dclassify.trees.dispersion.node_rows import Batch
 from dclassify.trees.distances import Distance, cosine, directions
 
-ROWS, WEIGHT, TARGETS = range(3)  # a histogram's channels: the targets follow, and then the guides
+ROWS, WEIGHT, TARGETS = range(3)  # the first channels; targets and then proxies follow
 PAIRS_PER_CALL = 2**15
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Guides are the coordinates whose plain variance ranks splits for the short list."""
+    """Beside the targets it sums proxies: coordinates whose variance stands in for dispersion."""
 
     sums: Floats  # columns x 256 bins x channels
     low: Floats  # of each target
@@ -28,10 +28,10 @@ class Histogram:
         """Targets are summed from `origin`, which keeps their precision far from zero."""
         offsets = batch.targets - origin
         is_angle = distance.formula is cosine
-        guides = (
+        proxies = (
             directions(distance.scaled(batch.targets)) if is_angle else distance.scaled(offsets)
         )
-        return cls(*_add_rows(*batch, offsets, guides))
+        return cls(*_add_rows(*batch, offsets, proxies))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -66,7 +66,7 @@ def _add_rows(
     weights: Floats,
     fractions: Floats,
     offsets: Floats,
-    guides: Floats,
+    proxies: Floats,
 ) -> tuple[Floats, Floats, Floats]:
     n_targets = targets.shape[1]
     sums = np.zeros((codes.shape[1], MISSING + 1, TARGETS + 2 * n_targets))
@@ -79,7 +79,7 @@ def _add_rows(
             low[target] = min(low[target], targets[row, target])
             high[target] = max(high[target], targets[row, target])
             amounts[TARGETS + target] = weight * offsets[row, target]
-            amounts[TARGETS + n_targets + target] = weight * guides[row, target]
+            amounts[TARGETS + n_targets + target] = weight * proxies[row, target]
         for column in range(codes.shape[1]):
             for channel in range(len(amounts)):
                 sums[column, codes[row, column], channel] += amounts[channel]

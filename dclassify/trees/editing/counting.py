@@ -17,7 +17,6 @@ from dclassify.trees.context import RowFractions
 from dclassify.trees.distances import Distance
 from dclassify.trees.training import Builder
 from dclassify.trees.tree import Tree
-from dclassify.trees.visits import visits
 
 
 def path_to(tree: Tree, node: int) -> list[int]:
@@ -50,7 +49,7 @@ class _Arrivals:
         key, fractions = block.recall("arrivals") or (None, np.empty(0))
         if key != self.key:
             fractions = np.zeros(len(block))
-            for seen in visits(self.trunk, block.values, np.arange(len(block))):
+            for seen in self.trunk.router.visits(block.values, np.arange(len(block))):
                 here = np.flatnonzero(seen.nodes == self.node)
                 fractions[seen.rows[here]] = seen.fractions[here]
             block.keep("arrivals", (self.key, fractions))
@@ -91,7 +90,7 @@ def _weighed_visits(
     """Each visit's node, target, fraction of a row, and weight."""
     weights = rows.weights(block)
     arriving = np.ones(len(block)) if within is None else within(block)
-    for seen in visits(tree, block.values, np.flatnonzero(weights * arriving > 0)):
+    for seen in tree.router.visits(block.values, np.flatnonzero(weights * arriving > 0)):
         fractions = seen.fractions * arriving[seen.rows]
         yield seen.nodes, block.target[seen.rows], fractions, fractions * weights[seen.rows]
 

@@ -1,4 +1,4 @@
-"""What editing asks of the table: the splits and subtrees that a node's rows would give."""
+"""The table on which a tree is edited: it gives the splits and subtrees of a node's rows."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -2,6 +2,5 @@
 
 `layout` declares the data. `histograms` counts rows, `cuts` scores the cuts of one
 column, `search` picks a node's split, `partition` moves its rows and `nodes` keeps the records.
-`depth_first` and `level` drive those same steps in two orders. `routes` lays a fitted tree out,
-and `walk` predicts.
+`depth_first` and `level` drive those same steps in two orders. `walk` predicts.
 """

@@ -20,6 +20,7 @@ NO_BRANCH = 255  # where a split sends a level that it has not seen
 LEAF = -1  # the column of a node that is not split
 STRIDE = 264  # a little over 256 cells, so that columns spread over the cache
 SHARE_BITS = 15  # the precision of the fractions into which a row is divided
+SMALLEST_DIVISIBLE = 1 / 64  # a smaller fragment of a row goes whole to the heaviest child
 
 SQUARES, ENTROPY, GAIN_RATIO = range(3)  # Gini is the variance of class indicators: both SQUARES
 

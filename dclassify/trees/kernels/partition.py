@@ -9,9 +9,8 @@ import numpy as np
 
 from dclassify.jit import inlined, subroutine
 from dclassify.jit.intrinsics import copy_record, prefetch
-from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, Record
+from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, SMALLEST_DIVISIBLE, Record
 
-SMALLEST_DIVISIBLE = (1 << SHARE_BITS) // 64  # or fragments would multiply without end
 LOOKAHEAD = 96  # entries between asking for a code and reading it
 
 
@@ -108,7 +107,7 @@ def _scatter(
 @inlined
 def _piece(split: Record, fraction: int, branch: int) -> int:
     """The part of a fraction that goes to `branch`. The heaviest takes what rounding leaves."""
-    divisible = np.int64(fraction) if fraction >= SMALLEST_DIVISIBLE else 0
+    divisible = np.int64(fraction) if fraction >= SMALLEST_DIVISIBLE * 2**SHARE_BITS else 0
     if branch != split["heaviest"]:
         return divisible * split["share"][branch] >> SHARE_BITS
     rest = np.int64(fraction)
