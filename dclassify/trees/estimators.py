@@ -1,6 +1,7 @@
 """The decision tree estimators."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,10 +19,9 @@ from dclassify.base import (
 )
 from dclassify.data.block import Block
 from dclassify.data.folds import Folds, as_folds
-from dclassify.data.inputs import as_table
-from dclassify.data.table import Rows, Table
+from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats
-from dclassify.engine import Job
+from dclassify.engine import Job, on_lead
 from dclassify.trees.distances import Distance, check_distance
 from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
@@ -51,9 +51,7 @@ class _DecisionTree(Exports, Predictor):
     def feature_importances_(self) -> Floats:
         """Each input column's share of the fall in impurity."""
         check_is_fitted(self)
-        schema = self.schema_
-        used = dict(zip(schema.names, self.tree_.importances(schema.n_columns), strict=True))
-        return np.array([used.get(name, 0.0) for name in schema.inputs])
+        return self.schema_.per_input(self.tree_.importances(self.schema_.n_columns))
 
     def plot_importances(self, top: int = 20, ax: Any = None) -> Any:
         """Plot the `top` largest of `feature_importances_`."""
@@ -94,10 +92,11 @@ class _DecisionTree(Exports, Predictor):
         if self.cv is not None:
             job = best_of_folds(builder, rows, seed, self._folds(), prunes)
             self.tree_, self.cv_results_ = yield from job
-        elif prunes:
-            self.tree_ = yield from grow_and_prune(builder, rows, seed, self.validation_fraction)
-        else:
-            self.tree_ = yield from builder.grow(rows, seed)
+            return
+        start = partial(builder.grow, rows, seed)
+        if prunes:
+            start = partial(grow_and_prune, builder, rows, seed, self.validation_fraction)
+        self.tree_ = yield from on_lead(start, quick=self._has_quick_passes())
 
     def _has_quick_passes(self) -> bool:
         return self.cv is None and self.max_depth is not None and self.max_depth <= QUICK_DEPTH
@@ -114,12 +113,6 @@ class _DecisionTree(Exports, Predictor):
 
     def _sides(self) -> dict[str, Any]:
         return {} if self.cv is None else self._folds()._sides()
-
-    def _open_table(self, data: Any, target: Any, sample_weight: Any) -> Table:
-        if self.cv is not None:
-            data = as_table(data)
-            self._folds()._check_time(data)
-        return super()._open_table(data, target, sample_weight)
 
     def _stops(self, block: Block) -> np.ndarray:
         return self.tree_.router.stops(block).astype(np.int64)

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dclassify as dc
-from dclassify.data.bins import latest_bins
+from dclassify.data.bins import find_bins
 from dclassify.data.block import Block
 from dclassify.data.parts import encode_features
+from dclassify.data.table import Table
 from dclassify.trees.kernels.layout import NO_BRANCH
-from dclassify.trees.routing import UNMATCHED, bin_for
+from dclassify.trees.routing import UNMATCHED
 from tests.trees.plain import branches
 
 CLASSIFIER, REGRESSOR = dc.DecisionTreeClassifier, dc.DecisionTreeRegressor
@@ -30,6 +31,11 @@ def plain_answer(tree, row, unmatched, node=0):
     return tree.value[node] * (1 if unmatched == "node" else np.nan)
 
 
+def bins_of(data, target):
+    with Table(data, target, task="classification") as table:
+        return table.run(find_bins(table.rows))
+
+
 def block_of(model, frame):
     return Block.of(encode_features(frame, model.schema_))
 
@@ -42,7 +48,7 @@ def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_bran
     bag.fit(messy[:200].drop(columns="amount"), "target")
     trees = [member.tree_ for member in bag.estimators_]
     by_values, by_bins = block_of(bag, messy), block_of(bag, messy)
-    bin_for(trees, by_bins)
+    bins_of(messy[:200].drop(columns="amount"), "target").of(by_bins)
     for tree in trees[:2]:
         expected = np.array([plain_answer(tree, row, unmatched) for row in by_values.values])
         for block in (by_values, by_bins):
@@ -55,15 +61,13 @@ def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_bran
     assert "values" not in vars(by_bins)
 
 
-def test_trees_with_more_thresholds_than_bins_can_hold_go_by_values():
+def test_rows_go_by_values_if_their_bins_lack_a_threshold():
     random = np.random.default_rng(0)
-    models = [REGRESSOR().fit(random.random((200, 1)), random.random(200)) for _ in range(4)]
+    model = REGRESSOR().fit(random.random((200, 1)), random.random(200))
     values = random.random((1000, 1))
     block = Block.of(values)
-    bin_for([model.tree_ for model in models], block)
-    assert latest_bins(block).n_bins[0] == 255
-    for model in models:
-        np.testing.assert_array_equal(model._predict(block), model.predict(values))
+    bins_of(values, values[:, 0] > 0.5).of(block)
+    np.testing.assert_array_equal(model._predict(block), model.predict(values))
 
 
 @pytest.mark.parametrize("colour", [None, "never seen", "green"], ids=str)

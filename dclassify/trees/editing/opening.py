@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dclassify.base import Classifier, Learner, check_number
+from dclassify.base import Learner, check_number
 from dclassify.data.schema import listing
 from dclassify.data.table import Rows, Table
 from dclassify.engine import warn
@@ -15,9 +15,7 @@ class Opened(NamedTuple):
 
     def training_rows(self, model: Learner) -> Rows:
         """The kept rows under the model's class weights too."""
-        if isinstance(model, Classifier):
-            return self.table.run(model._class_weighted(self.kept))
-        return self.kept
+        return self.table.run(model._training_rows(self.kept))
 
 
 def open_table(
