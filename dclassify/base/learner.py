@@ -58,8 +58,7 @@ class Learner(BaseEstimator):
         is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
         if is_column and not self.__sklearn_tags__().target_tags.multi_output:
             y = column_or_1d(y, warn=True)
-        options = {"ignore": ignore, "kinds": kinds} if kinds or np.size(ignore) else {}
-        with self._open_table(X, y, sample_weight, **options) as table:
+        with self._open_table(X, y, sample_weight, ignore=ignore, kinds=kinds) as table:
             trained = copy.copy(self) if self._continues() else self._unfitted()
             table.run(trained._train(table.run(_with_digest(table.rows))))
         self.__dict__ = trained.__dict__
@@ -201,7 +200,7 @@ def _for_display(value: Any) -> Any:
     """An estimator or parameter without the passwords of any addresses in it."""
     if isinstance(value, Learner):
         shown = copy.copy(value)
-        vars(shown).update(_for_display(value.get_params(deep=False)))
+        shown.__dict__ |= _for_display(value.get_params(deep=False))
         return shown
     if type(value) in (list, tuple):
         return type(value)(map(_for_display, value))

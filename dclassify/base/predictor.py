@@ -15,12 +15,12 @@ from dclassify.data.cells import spell, without_marks
 from dclassify.data.inputs import as_table, column_names, is_lazy, outline, slices, take
 from dclassify.data.labels import NO_LABEL
 from dclassify.data.parts import as_features, as_trained, encode_features, locate, row_names_of
-from dclassify.data.schema import PREDICTION_CELLS as PREDICTION_CELLS
 from dclassify.data.schema import Schema, require_columns
 from dclassify.data.table import Table
 from dclassify.engine import on_threads, parallel_map, settings, summarise
 
 MIN_PREDICTION_ROWS = 512
+MIN_ENCODED_ROWS = 4096  # encoding has a cost per column, which a wide table must not pay too often
 
 
 class Predictor(Learner):
@@ -146,14 +146,18 @@ def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> 
         with on_threads():
             return function(Block.of(np.full((1, schema.n_columns), np.nan)))[:0]
     per_thread = max(MIN_PREDICTION_ROWS, -(-len(rows) // settings.threads()))
-    size = min(per_thread, schema.prediction_rows)
+    batch_rows = schema.prediction_rows
     features, row_names = as_features(as_trained(rows, schema)), row_names_of(rows, 0)
 
-    def visit(some: slice) -> Any:
+    def visit(some: slice) -> list[Any]:
         panels = encode_features(take(features, some), schema, row_names[some])
-        return function(Block.of(panels, start=some.start))
+        return [
+            function(Block.of([panel[batch] for panel in panels], start=some.start + batch.start))
+            for batch in slices(len(panels[0]), batch_rows)
+        ]
 
-    results = parallel_map(visit, slices(len(rows), size))
+    shares = slices(len(rows), min(per_thread, max(batch_rows, MIN_ENCODED_ROWS)))
+    results = [result for share in parallel_map(visit, shares) for result in share]
     if isinstance(results[0], pd.DataFrame):
         return pd.concat(results, ignore_index=True)
     return np.concatenate(results)

@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dclassify.data.levels import spell as spell
-from dclassify.data.levels import spell_as_printed
 from dclassify.data.schema import REVISION, Column, Kind, listing
 from dclassify.data.types import Floats
 from dclassify.engine import warn
@@ -132,6 +130,34 @@ def as_levels(values: pd.Series, revision: int = REVISION) -> tuple[np.ndarray, 
         values = values.astype(object).map(as_text, na_action="ignore")
     codes, distinct = pd.factorize(values)
     return codes, [as_text(value) for value in distinct.tolist()]
+
+
+def spell(value: Any) -> str:
+    """A level or label as text. Equal values agree, whichever library has held them."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, pd.Interval):
+        opening, closing = "(["[value.closed_left], ")]"[value.closed_right]
+        return f"{opening}{spell(value.left)}, {spell(value.right)}{closing}"
+    return spell_as_printed(_plain(value))
+
+
+def spell_as_printed(value: Any) -> str:
+    """The spelling of revision 1. 7 and 7.0 agree, since one gap turns integers into floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _plain(value: Any) -> Any:
+    """Parquet readers give arrays where a frame had lists."""
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def printable(label: Any, longest: int | None = None) -> str:

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.block import Block
-from dclassify.data.levels import level_key, spell
+from dclassify.data.cells import spell
+from dclassify.data.levels import level_key
 from dclassify.data.schema import Schema, TableDigest
 from dclassify.data.types import Floats
 from dclassify.engine import Job, summarise

@@ -8,8 +8,10 @@ follow the learner's own weighting.
 Robust scaling is standard scaling without the outliers that `outliers.py` finds. These are clipped.
 """
 
+import operator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -149,7 +151,7 @@ def find_encoding(
 ) -> Job[tuple[Encoder, Moments]]:
     """The encoder, and the moments of the columns that it was made from."""
     schema = rows.schema
-    find_gaps = summarise(partial(_block_gaps, rows.weighting), np.logical_or)
+    find_gaps: Job[Any] = summarise(partial(_block_gaps, rows.weighting), operator.or_)
     moments, has_gaps = yield from together([find_moments(rows), find_gaps])
     if scale == "robust":
         inliers = yield from find_inliers(rows, moments.low, moments.high)
@@ -199,7 +201,7 @@ def _inlier_moments(weighting: Weighting, low: Floats, high: Floats, block: Bloc
     return Moments.of(np.where(is_inlier, block.values, np.nan), weighting.weights(block))
 
 
-def _block_gaps(weighting: Weighting, block: Block) -> Mask:
+def _block_gaps(weighting: Weighting, block: Block) -> Any:
     return np.isnan(block.values)[weighting.weights(block) > 0].any(axis=0)
 
 

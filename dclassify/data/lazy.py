@@ -59,7 +59,8 @@ def is_best_persisted(frame: Any) -> bool:
 
 def split(table: Any, beside: dict[str, Any], make: Callable[..., Any]) -> list[Delayed]:
     """`make(rows, start, beside)` of each partition, with its share of the per-row values."""
-    pieces, shares = list(_partitions(table)), {}
+    pieces = list(_partitions(table))
+    shares: dict[str, list[Any]] = {}
     lengths = _known_lengths(table) or [0] * len(pieces)  # without them, rows count from 0 in each
     if beside:
         lengths, shares = _share_out(table, pieces, beside)

@@ -1,44 +1,12 @@
-"""Categories as text: how a value is spelled, and which spellings are one level."""
+"""Which spellings of a category are one level."""
 
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from dclassify.io.values.text import PADDING
 
 LONGEST_CODE = 2  # in text this short, "a" and "A" may well mean different things
-
-
-def spell(value: Any) -> str:
-    """A level or label as text. Equal values agree, whichever library has held them."""
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, pd.Interval):
-        opening, closing = "(["[value.closed_left], ")]"[value.closed_right]
-        return f"{opening}{spell(value.left)}, {spell(value.right)}{closing}"
-    return spell_as_printed(_plain(value))
-
-
-def spell_as_printed(value: Any) -> str:
-    """The spelling of revision 1. 7 and 7.0 agree, since one gap turns integers into floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
-
-
-def _plain(value: Any) -> Any:
-    """Parquet readers give arrays where a frame had lists."""
-    if isinstance(value, np.ndarray):
-        return _plain(value.tolist())
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def level_key(text: str) -> str:

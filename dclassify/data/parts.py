@@ -57,9 +57,9 @@ class Part(NamedTuple):
         if isinstance(self.features, pd.DataFrame):
             frames.append(self.features)
         else:
-            checksum = zlib.crc32(np.ascontiguousarray(self.features))
+            checksum = zlib.crc32(np.ascontiguousarray(self.features).data)
         for values in (*self.sides.values(), *(v for frame in frames for _, v in frame.items())):
-            checksum = zlib.crc32(np.ascontiguousarray(_as_digestible(values)), checksum)
+            checksum = zlib.crc32(np.ascontiguousarray(_as_digestible(values)).data, checksum)
         return checksum
 
 

@@ -61,9 +61,10 @@ class Target:
     class_rows: Integers | None = None  # the training rows of each class, if they are known
 
     def __post_init__(self) -> None:
-        if self.classes is not None and np.ndim(self.classes) != 1:
+        shape = (0,) if self.classes is None else np.shape(self.classes)
+        if len(shape) != 1:
             raise ValueError("the classes are not a list")
-        if self.class_rows is not None and np.shape(self.class_rows) != np.shape(self.classes):
+        if self.class_rows is not None and np.shape(self.class_rows) != shape:
             raise ValueError("the classes and their counts differ in number")
 
 

@@ -15,7 +15,7 @@ from dclassify.data import cells, columns, labels
 from dclassify.data.columns import ColumnSurvey
 from dclassify.data.copies import copies_of_target
 from dclassify.data.declarations import Declarations
-from dclassify.data.inputs import is_lazy
+from dclassify.data.inputs import column_names, is_lazy
 from dclassify.data.parts import TIME, Part, column_at, require_finite
 from dclassify.data.schema import CALENDAR_PARTS, Column, Kind, Schema, Task
 from dclassify.data.source import Source
@@ -75,7 +75,7 @@ class Surveyor:
             labels=labels.LabelSurvey.of(whole.target, part.target, self.task),
         )
         if self.known is None and survey.n_rows:
-            found = tuple(map(str, part.features.columns)) if self.named else part.features.shape[1]
+            found = tuple(column_names(part.features)) if self.named else part.features.shape[1]
             if found != (self.inputs if self.named else len(self.inputs)):
                 raise ValueError("The table's partitions do not all have the same columns.")
             survey.columns = self._survey_columns(part)

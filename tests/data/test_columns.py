@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 
 import dclassify as dc
+from dclassify.base.predictor import over_blocks
 from dclassify.data.parts import encode_features
 from dclassify.data.table import Table
 from dclassify.engine import summarise
@@ -183,3 +184,11 @@ def test_a_password_is_never_shown():
         assert "made-up-word" not in repr(model) + model._repr_html_()
         assert "host/progress" in repr(model)
     assert "made-up-word" in bag.checkpoint
+
+
+def test_prediction_blocks_stay_small_for_many_classes_and_categories():
+    table = pd.DataFrame({name: (np.arange(6000) % 200).astype(str) for name in "abcd"})
+    schema = schema_of(table, np.arange(6000) % 1000)
+    sizes = over_blocks(schema, lambda block: np.array([len(block)]), table)
+    assert sizes.sum() == 6000
+    assert sizes.max() * 4 * 1000 <= 2**21
