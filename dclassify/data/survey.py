@@ -113,6 +113,14 @@ class Surveyor:
             for name in self.inputs
         )
         used = self._without_leaks(list(filter(None, made)), surveys, parts)
+        inputs = set(self.inputs)
+        used += [
+            Column(name, "number")
+            for time in used
+            if time.kind == "time"
+            for name in (f"{time.name} ({part})" for part in CALENDAR_PARTS)
+            if name not in inputs and surveys[name].low < surveys[name].high
+        ]
         # With nothing to learn from, one column stays so that a model can still give base rates.
         offered = (name for name in self.inputs if name not in self.declared.ignored)
         used = used or [Column(next(offered), "category", ("",))]

@@ -106,6 +106,16 @@ def test_an_earlier_revision_reads_a_table_as_it_did():
     assert np.isnan(encode_features(table.assign(x=" red"), schema)[0]).all()
 
 
+def test_a_time_also_gives_the_calendar_parts_that_vary():
+    days = pd.DataFrame({"sold": pd.to_datetime(["2024-02-29", None, "1969-12-28"])})
+    assert schema_of(days, [0, 1, 0]).names == ["sold", "sold (month)", "sold (weekday)"]
+    np.testing.assert_array_equal(values_of(days, [0, 1, 0])[::2, 1:], [[2, 3], [12, 6]])
+    times = pd.DataFrame({"at": pd.date_range("2024", periods=900, freq="5h")})
+    is_open = (times["at"].dt.day_of_week < 5) & (times["at"].dt.hour > 8)
+    model = dc.DecisionTreeClassifier().fit(times[:600], is_open[:600].to_numpy())
+    assert model.score(times[600:], is_open[600:].to_numpy()) == 1
+
+
 @pytest.mark.parametrize("names", [[2023, 2024, 7], [0, 1, 2], [("a", 1), ("a", 2), ("b", 1)]])
 def test_numbers_and_tuples_name_columns(frame, names):
     table = frame.assign(y=frame["x"] > 0).set_axis(pd.Index(names), axis=1)
