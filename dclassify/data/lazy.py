@@ -23,16 +23,20 @@ from dclassify.engine import on_threads
 persist = dask.persist
 
 
-def absorb_aligned(table: Any, beside: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Add the series that come from the same frame as last columns, so that rows stay paired.
+def absorb_aligned(table: Any, beside: dict[str, Any]) -> tuple[Any, dict[str, list[Any]]]:
+    """Add the values that come from the same frame as last columns, so that rows stay paired.
 
-    Returns the frame, and by role the name that each of those series had.
+    Returns the frame, and by role the names that those columns had.
     """
     absorbed = {}
     for role, values in beside.items():
-        are_frames = isinstance(table, dd.DataFrame) and isinstance(values, dd.Series)
+        are_frames = isinstance(table, dd.DataFrame) and isinstance(
+            values, dd.Series | dd.DataFrame
+        )
         if are_frames and are_co_aligned(table.expr, values.expr):
-            table, absorbed[role] = table.assign(**{f"dclassify {role}": values}), values.name
+            series = [values] if values.ndim == 1 else [values[name] for name in values.columns]
+            table = table.assign(**{f"dclassify {role} {n}": each for n, each in enumerate(series)})
+            absorbed[role] = [each.name for each in series]
     return table, absorbed
 
 

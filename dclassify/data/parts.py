@@ -79,8 +79,8 @@ class Roles:
     sides: Mapping[str, str]
     known: Schema | None = None  # of the model, if the table is read as its training table was
     named: bool = False
-    # By role, the name of each series that `lazy.absorb_aligned` has added as a last column.
-    absorbed: Mapping[str, Any] = field(default_factory=dict)
+    # By role, the names of the values that `lazy.absorb_aligned` has added as last columns.
+    absorbed: Mapping[str, list[Any]] = field(default_factory=dict)
     missing_labels: Collection[str] = ()
 
     @property
@@ -91,8 +91,9 @@ class Roles:
 def make_part(roles: Roles, rows: Any, start: int, beside: Mapping[str, Any]) -> Part:
     """A part from a frame or array, and the target and sides that are not columns of it."""
     beside = dict(beside)
-    for role, name in reversed(list(roles.absorbed.items())):
-        rows, beside[role] = rows.iloc[:, :-1], rows.iloc[:, -1].rename(name)
+    for role, names in reversed(list(roles.absorbed.items())):
+        rows, values = rows.iloc[:, : -len(names)], rows.iloc[:, -len(names) :]
+        beside[role] = values.set_axis(names, axis=1) if names[1:] else column_at(values, 0, *names)
     for name, values in beside.items():
         require_same_length(len(rows), len(values), name)
     if roles.named:

@@ -57,7 +57,7 @@ def test_an_order_that_could_mean_either_pairing_is_refused():
 )
 def test_a_frame_whose_order_varies_is_read_whole_and_paired(reorder, cluster):
     frame = reorder(dd.from_pandas(FRAME, 3))
-    assert_paired(frame[["x"]], frame["y"], frame["x"] + 1)
+    assert_paired(frame[["x"]], frame[["y"]], frame["x"] + 1)
 
 
 def test_only_frames_whose_partitions_share_work_are_persisted():
@@ -87,4 +87,4 @@ def test_a_source_that_changes_after_the_survey_is_an_error(column):
 def test_dask_still_tells_which_series_come_from_a_frame():
     frame = dd.from_pandas(FRAME, 3)
     beside = {"target": frame["y"] + 1, "groups": dd.from_pandas(SHUFFLED["y"], 2)}
-    assert lazy.absorb_aligned(frame[["x"]], beside)[1] == {"target": "y"}
+    assert lazy.absorb_aligned(frame[["x"]], beside)[1] == {"target": ["y"]}
