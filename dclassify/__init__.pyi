@@ -2,6 +2,9 @@ from .balls import Birch as Birch
 from .balls import SupportBallMachine as SupportBallMachine
 from .bayes import NaiveBayesClassifier as NaiveBayesClassifier
 from .data.folds import Folds as Folds
+from .decisions import CalibratedClassifier as CalibratedClassifier
+from .decisions import IntervalRegressor as IntervalRegressor
+from .decisions import ThresholdClassifier as ThresholdClassifier
 from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier

@@ -19,6 +19,7 @@ LAYERS = [
     FAMILIES,
     {"evaluation"},
     {"ensemble"},
+    {"decisions"},
     {"selection"},
     {"explorer"},
     {"cli"},

@@ -22,6 +22,7 @@ from dclassify.cli.shared import (
     unmatched_option,
 )
 from dclassify.cli.shared.measures import pos_label_option
+from dclassify.cli.shared.models import parse_setting
 
 
 @click.command()
@@ -30,6 +31,7 @@ from dclassify.cli.shared.measures import pos_label_option
 @click.option("--target", multiple=True, metavar="COLUMN", help="If not named as in training.")
 @click.option("--weight", metavar="COLUMN", help="Row weights.")
 @pos_label_option
+@click.option("--costs", metavar="TABLE", help="Actual by predicted, such as '[[0, 1], [5, 0]]'.")
 @unmatched_option
 @function_option
 @json_option
@@ -42,6 +44,7 @@ def command(
     target: Sequence[str],
     weight: str | None,
     pos_label: str | None,
+    costs: str | None,
     unmatched: str | None,
     functions: Sequence[str],
     as_json: bool,
@@ -65,7 +68,8 @@ def command(
         frame = reader.read(data, schema)
         names, weight = Targets(schema.target_names, weight).find(frame)
         judged = models if len(models) > 1 else models[model_path[0]]
-        evaluation = dc.evaluate(judged, frame, names, weight, pos_label=pos_label)
+        prices = parse_setting(f"costs={costs}")[1]
+        evaluation = dc.evaluate(judged, frame, names, weight, pos_label=pos_label, costs=prices)
     if as_json:
         print_json(evaluation.to_dict())
     else:
@@ -81,12 +85,12 @@ def _schema(models: dict[str, Any], target: Sequence[str]) -> Any:
     from dclassify.ensemble.integration.members import united
 
     schemas = {path: model.schema_ for path, model in models.items()}
-    for path, schema in schemas.items():
-        if schema.target is None or isinstance(models[path], Birch):
+    for path, model in models.items():
+        if model.schema_.target is None or isinstance(model, Birch):
             raise click.UsageError(f"{path} predicts no target, so it cannot be evaluated.")
     if len({(s.task, tuple(target) or s.target_names) for s in schemas.values()}) > 1:
         raise click.UsageError("The models must predict one target. If they do, give --target.")
-    schema = united(schemas)
+    schema: Any = united(schemas)
     if inputs := set(target) & set(schema.names):
         raise click.UsageError(f"--target {min(inputs)!r} is a column that the model reads.")
     if target:  # so that the labels are read as the model's own

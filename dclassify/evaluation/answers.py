@@ -21,10 +21,11 @@ class Answers:
     weights: np.ndarray
     scores: np.ndarray | None = None
     are_probabilities: bool = False
+    intervals: np.ndarray | None = None  # rows x (lower, upper)
 
     @classmethod
     def join(cls, pieces: Sequence["Answers"]) -> "Answers":
-        names = ["actual", "predicted", "weights"] + ["scores"] * (pieces[0].scores is not None)
+        names = [name for name, each in vars(pieces[0]).items() if isinstance(each, np.ndarray)]
         joined: Any = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in names}
         return replace(pieces[0], **joined)
 
@@ -48,7 +49,10 @@ def answer_batches(model: Any, rows: Rows, with_scores: bool, block: Block) -> I
         stop_if_cancelled()
         chosen = batch if len(present) == len(block) else present[batch]
         some, actual = Block.of(block.values[chosen]), block.target[chosen]
-        if not rows.schema.n_classes:
+        if hasattr(model, "_with_interval"):
+            predicted, intervals = np.hsplit(model._with_interval(some), [1])
+            yield Answers(actual[:, None], predicted, weights[chosen], intervals=intervals)
+        elif not rows.schema.n_classes:
             shape = (len(some), -1)
             predicted = model._predict(some).reshape(shape)
             yield Answers(actual.reshape(shape), predicted, weights[chosen])

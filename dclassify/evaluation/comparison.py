@@ -130,8 +130,8 @@ def jackknife(model: Any, rows: Rows, pos_label: Any, n_groups: int) -> Job[pd.D
         )
     visit = partial(_group_sums, tallier, model, rows, n_groups)
     groups = list(filter(None, (yield from summarise(visit, _add_each, n_groups * tallier.nbytes))))
-    before = list(accumulate(groups[:-1], add_sums, initial={}))
-    after = list(accumulate(groups[:0:-1], add_sums, initial={}))[::-1]
+    before: list[Sums] = list(accumulate(groups[:-1], add_sums, initial={}))
+    after: list[Sums] = list(accumulate(groups[:0:-1], add_sums, initial={}))[::-1]
     measures = [each for each in all_measures(classification).values() if each.name != "max_error"]
     return pd.DataFrame(
         {each.name: each.read(found[each.tally]) for each in measures if each.tally in found}

@@ -9,12 +9,19 @@ from sklearn.utils.validation import check_is_fitted
 from dclassify.base import Predictor
 from dclassify.data.table import Table
 from dclassify.evaluation.comparison import Comparison, count_groups, jackknife
+from dclassify.evaluation.costs import cost_table
 from dclassify.evaluation.passes import assess
 from dclassify.evaluation.results import Evaluation
 
 
 def evaluate(
-    model: Any, data: Any, target: Any = None, sample_weight: Any = None, *, pos_label: Any = None
+    model: Any,
+    data: Any,
+    target: Any = None,
+    sample_weight: Any = None,
+    *,
+    pos_label: Any = None,
+    costs: Any = None,
 ) -> Any:
     """Judge a fitted classifier or regressor on a table of any size, or compare several.
 
@@ -28,6 +35,7 @@ def evaluate(
     pos_label : the class that precision, recall, F1 and the areas under curves are about
         Of two classes, the default is the greater number or boolean, or else the rarer label in
         training. Of more, it is the mean over all.
+    costs : actual classes by predicted ones, as for `ThresholdClassifier`; by default the model's
 
     Returns
     -------
@@ -40,21 +48,26 @@ def evaluate(
     >>> evaluation.to_html("report.html")
     """
     if isinstance(model, Mapping | list | tuple):
-        return _compare(_by_name(model), data, target, sample_weight, pos_label)
+        return _compare(_by_name(model), data, target, sample_weight, pos_label, costs)
     pos_label = getattr(model, "pos_label", None) if pos_label is None else pos_label
     model = _as_predictor(model)
     with model._scoring_table(data, target, sample_weight) as table:
-        return _evaluate(model, table, pos_label)
+        return _evaluate(model, table, pos_label, costs)
 
 
-def _evaluate(model: Any, table: Table, pos_label: Any) -> Evaluation:
+def _evaluate(model: Any, table: Table, pos_label: Any, costs: Any) -> Evaluation:
+    costs = getattr(model, "costs", None) if costs is None else costs
+    if costs is not None and not model.schema_.n_classes:
+        raise ValueError("costs are those of classes, and a regression has none. Leave them out.")
+    prices = None if costs is None else cost_table(costs, model.classes_)
     evaluation = table.run(assess(model, table.rows, pos_label))
+    evaluation.costs = prices
     evaluation.is_training_table = table.run(table.rows.trained(model.schema_))
     return evaluation
 
 
 def _compare(
-    models: dict[str, Any], data: Any, target: Any, sample_weight: Any, pos_label: Any
+    models: dict[str, Any], data: Any, target: Any, sample_weight: Any, pos_label: Any, costs: Any
 ) -> Comparison:
     schemas = [model.schema_ for model in models.values()]
     if len({schema.task for schema in schemas}) > 1:
@@ -66,7 +79,7 @@ def _compare(
     replicates: dict[str, pd.DataFrame] = {}
     for name, model in models.items():
         with model._scoring_table(data, target, sample_weight) as table:
-            evaluation = evaluations[name] = _evaluate(model, table, pos_label)
+            evaluation = evaluations[name] = _evaluate(model, table, pos_label, costs)
             if evaluation.is_classification:
                 pos_label = evaluation.positive_class  # the first model's holds for all
             replicates[name] = table.run(jackknife(model, table.rows, pos_label, n_groups))

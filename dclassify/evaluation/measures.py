@@ -21,6 +21,7 @@ class Tally(StrEnum):
     LOSSES = "losses"
     RANKINGS = "rankings"
     RESIDUALS = "residuals"
+    INTERVALS = "intervals"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ _REGRESSION = (
         for name in ("rmse", "mae", "max_error", "r2", "mse")
     ),
     Measure("undecided", Tally.RESIDUALS, attrgetter("undecided_share"), higher_is_better=False),
+    Measure("coverage", Tally.INTERVALS, attrgetter("coverage")),
+    Measure("interval_width", Tally.INTERVALS, attrgetter("width"), higher_is_better=False),
 )
 _SCIKIT_LEARN_NAMES = {
     "roc_auc_ovr": "roc_auc",

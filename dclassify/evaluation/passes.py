@@ -30,6 +30,11 @@ EDGE_ROWS = 50_000
 PICTURE_ROWS = 2_000
 SAMPLE_SEED = derive_seed(0, "evaluation")
 
+_NEEDS = {
+    Tally.LOSSES: "probabilities, as an SVM has with probability=True",
+    Tally.INTERVALS: "the intervals of an IntervalRegressor",
+}
+
 
 def measure(
     model: Any, rows: Rows, names: Iterable[str], pos_label: Any = None
@@ -41,8 +46,8 @@ def measure(
     for each in measures:
         if each.tally not in found:
             raise ValueError(
-                f"{each.name} needs probabilities, which this {type(model).__name__} does not "
-                "give. Choose another measure, or set probability=True on an SVM."
+                f"{each.name} needs {_NEEDS[each.tally]}, which this {type(model).__name__} does "
+                "not give. Choose another measure."
             )
     return {each.name: each.read(found[each.tally]) for each in measures}
 
@@ -88,12 +93,18 @@ def _edges(model: Any, rows: Rows, binned: bool) -> Job[list[np.ndarray] | None]
     totals = yield from rows.totals()
     if totals.n_rows <= most_rows and not binned:
         return None
-    # Each class is sampled at its own rate, so that a rare one is seen whole.
-    rows_of_class = min(EDGE_ROWS, most_rows) / rows.schema.n_classes
-    shares = np.minimum(rows_of_class / np.maximum(totals.class_rows, 1), 1)
-    sample = rows.weighted(_ClassSample(rows.weighting, tuple(shares)))
+    sample = yield from sample_by_class(rows, min(EDGE_ROWS, most_rows))
     pieces = yield from summarise(partial(answer, model, sample, True), operator.add)
     return [choose_edges(*each) for each in Answers.join(pieces).per_class()] if pieces else None
+
+
+def sample_by_class(rows: Rows, most_rows: int) -> Job[Rows]:
+    """About so many rows at most. Each class is sampled at its own rate, so a rare one is whole."""
+    sizes = (yield from rows.totals()).class_rows
+    if sizes.sum() <= most_rows:
+        return rows
+    shares = np.minimum(most_rows / len(sizes) / np.maximum(sizes, 1), 1)
+    return rows.weighted(_ClassSample(rows.weighting, tuple(shares)))
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,6 @@ class _ClassSample:
     shares: tuple[float, ...]
 
     def weights(self, block: Block) -> np.ndarray:
-        shares = np.array(self.shares)[block.target]
+        shares = np.array(self.shares)[block.target if self.shares[1:] else 0]
         drawn = row_uniforms(SAMPLE_SEED, block.start, len(block)) < shares
         return self.parent.weights(block) * drawn / shares

@@ -31,6 +31,8 @@ _AXES = {
     "roc": ("ROC", "False positive rate", "True positive rate"),
     "cumulative": ("Cumulative", "Share of rows, best scores first", "Share of the class found"),
     "lift": ("Lift", "Share of rows, best scores first", "Times better than chance"),
+    "precision_recall": ("Precision and recall", "Recall", "Precision"),
+    "reliability": ("Reliability", "Predicted probability", "Share of rows in the class"),
 }
 
 
@@ -41,22 +43,32 @@ def plot_curves(
     ax: Axes | None = None,
     legend: bool = True,
 ) -> Axes:
-    """The "roc", "cumulative" or "lift" curves of `classes`, by default the 50 largest."""
+    """One kind of curve for each of `classes`, by default the 50 largest."""
     require(kind, _AXES, "curve")
     drawable = curve_colours(evaluation, classes)
     ax = prepare(ax, size_with_legend(len(drawable)))
-    curves = evaluation.roc if kind == "roc" else evaluation.cumulative
+    curves = getattr(evaluation, "cumulative" if kind == "lift" else kind)
+    if curves.empty:
+        raise ValueError("This model gives no probabilities, so it has no reliability curve.")
     areas = evaluation.per_class["roc_auc"].to_dict()
     lines, labels = [], []
     for number, (label, colour) in enumerate(drawable.items()):
-        x, y = thinned(curves[curves.index == label]).iloc[:, 1:].to_numpy().T
+        curve = curves[curves.index == label]
+        x, y = (
+            (curve.iloc[:, :2] if kind == "reliability" else thinned(curve).iloc[:, 1:])
+            .to_numpy()
+            .T
+        )
         if kind == "lift":
             shares = np.linspace(0, 1, CURVE_STEPS + 1)[1:]
             x, y = shares, np.interp(shares, x, y) / shares
         width = 1.8 if len(drawable) <= 8 else 1.1
         lines += ax.plot(x, y, color=colour, linewidth=width, gid=f"curve-{kind}-{number}")
         labels.append(text(label) + (f"  (AUC {areas[label]:.3f})" if kind == "roc" else ""))
-    ax.plot([0, 1], [1, 1] if kind == "lift" else [0, 1], color=GREY, linewidth=1, dashes=(4, 3))
+    if kind != "precision_recall":
+        ax.plot(
+            [0, 1], [1, 1] if kind == "lift" else [0, 1], color=GREY, linewidth=1, dashes=(4, 3)
+        )
     title, across, up = _AXES[kind]
     ax.set(title=title, xlabel=across, ylabel=up, xlim=(-0.01, 1))
     ax.set_ylim(0, None if kind == "lift" else 1.01)
@@ -83,8 +95,9 @@ def curve_colours(
 
 
 def thinned(curve: pd.DataFrame) -> pd.DataFrame:
-    """Points of a rising curve whose line stays within 1 / CURVE_STEPS of it on both axes."""
-    steps = np.floor(np.nansum(curve.iloc[:, 1:3].to_numpy(), axis=1) * CURVE_STEPS)
+    """Points of a curve whose line stays within 1 / CURVE_STEPS of it on both axes."""
+    moves = np.abs(np.diff(curve.iloc[:, 1:3].to_numpy(), axis=0, prepend=0))
+    steps = np.floor(np.nansum(moves, axis=1).cumsum() * CURVE_STEPS)
     changes = np.diff(steps, prepend=-1, append=-1) != 0
     return curve[changes[1:] | changes[:-1]]
 

@@ -18,6 +18,7 @@ import pandas as pd
 from dclassify.evaluation.confusion import share
 
 QUANTILES = 1024
+RELIABILITY_BANDS = 10
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,26 @@ class Ranking:
         curve = self.cumulative().iloc[1:]
         lift = curve["share_of_class"] / curve["share_of_rows"]
         return curve[["threshold", "share_of_rows"]].assign(lift=lift)
+
+    def precision_recall(self) -> pd.DataFrame:
+        found = self.positive.cumsum()
+        precision = np.append(1, found / (found + self.negative.cumsum()))
+        return self._curve(recall=_running_share(self.positive), precision=precision)
+
+    def counts(self) -> pd.DataFrame:
+        """The confusion table at each threshold."""
+        tp, fp = np.append(0, self.positive.cumsum()), np.append(0, self.negative.cumsum())
+        return self._curve(tp=tp, fp=fp, fn=tp[-1] - tp, tn=fp[-1] - fp)
+
+    def reliability(self) -> pd.DataFrame:
+        """For bands of probability: their mean probability, and their share in the class."""
+        probabilities, weights = self.thresholds.clip(0, 1), self.positive + self.negative
+        bands = np.minimum(probabilities * RELIABILITY_BANDS, RELIABILITY_BANDS - 1).astype(int)
+        promised, found, weight = (
+            np.bincount(bands, each) for each in (probabilities * weights, self.positive, weights)
+        )
+        columns = {"probability": share(promised, weight), "share_in_class": share(found, weight)}
+        return pd.DataFrame(columns | {"weight": weight})[weight > 0]
 
     def _curve(self, **axes: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"threshold": np.append(np.inf, self.thresholds), **axes})

@@ -19,6 +19,7 @@ from dclassify.report.wording import UNDEFINED, amount, figure, title_of
 TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 MOST_MISTAKES = 30
 MOST_TARGETS = 8
+THRESHOLDS_SHOWN = 10
 
 _TABLES = {"confusion": "Counts", "recall": "Share of actual", "precision": "Share of predicted"}
 _TARGET_PLOTS = (plots.plot_predictions, plots.plot_errors)
@@ -63,6 +64,9 @@ def _classification_sections(evaluation: EvaluationTables, brief: bool) -> Itera
         yield _mistakes(evaluation)
     if drawn := plots.curve_colours(evaluation):
         yield _curves(evaluation, drawn)
+    if evaluation.positive_class is not None:
+        about = f"Giving {printable(evaluation.positive_class)} to rows with at least this score."
+        yield Section("Thresholds", about, [_grid(_some_thresholds(evaluation))])
     yield _per_class(evaluation)
     if not few:
         yield _mistakes(evaluation)
@@ -119,13 +123,24 @@ def _mistakes(evaluation: EvaluationTables) -> Section:
 def _curves(evaluation: EvaluationTables, drawn: dict[Any, str]) -> Section:
     draw = partial(plots.plot_curves, evaluation, legend=False)
     legend = [(printable(label, 30), colour) for label, colour in drawn.items()]
-    drawings = [partial(draw, kind) for kind in ("roc", "cumulative", "lift")]
+    kinds = ["roc", "cumulative", "lift", "precision_recall"]
+    kinds += [] if evaluation.reliability.empty else ["reliability"]
+    drawings = [partial(draw, kind) for kind in kinds]
     return Section(
         "Curves",
-        "Rows are taken in falling order of a class's score; the dashed line is chance. "
+        "Rows are taken in falling order of a class's score; the dashed line is chance, or in "
+        "the reliability curve perfect calibration. "
         "Point at a class, or click it, to pick out its curves.",
         [Pictures(drawings, (3.9, 3.4), legend)],
     )
+
+
+def _some_thresholds(evaluation: EvaluationTables) -> pd.DataFrame:
+    """At even steps of the recall, and where F1 and the cost are best."""
+    table = evaluation.thresholds[1:]
+    steps = table["recall"].searchsorted(np.linspace(0, 1, THRESHOLDS_SHOWN + 1)[1:])
+    best = [table["f1"].fillna(0).argmax(), table.get("cost", table["fn"]).argmin()]
+    return table.iloc[np.union1d(np.minimum(steps, len(table) - 1), best)]
 
 
 def _gains(evaluation: EvaluationTables) -> pd.DataFrame:
@@ -175,8 +190,13 @@ def _sheets(evaluation: EvaluationTables) -> Iterator[tuple[str, pd.DataFrame]]:
         yield values.capitalize(), table.reset_index(allow_duplicates=True)
     yield "Mistakes", evaluation.mistakes.head(SHEET_ROWS - 1)
     yield "Gains", _gains(evaluation)
+    if evaluation.positive_class is not None:
+        yield "Thresholds", _some_thresholds(evaluation)
+    if len(evaluation.reliability):
+        yield "Reliability", evaluation.reliability.reset_index()
     if drawn := list(plots.curve_colours(evaluation)):
         yield "ROC", _thinned(evaluation.roc, drawn)
+        yield "Precision and recall", _thinned(evaluation.precision_recall, drawn)
         cumulative = _thinned(evaluation.cumulative, drawn)
         lift = cumulative["share_of_class"] / cumulative["share_of_rows"]
         yield "Cumulative and lift", cumulative.assign(lift=lift)

@@ -4,7 +4,7 @@ The targets' spread is kept as a mean and a sum of squared deviations from it, m
 parallel variance formula, so that R^2 keeps its precision far from zero.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
@@ -82,6 +82,33 @@ class Residuals:
         """The largest of the targets' largest errors, and the mean of any other measure."""
         values = self.per_target()[name]
         return float(values.max() if name == "max_error" else values.mean())
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Weighted sums over the rows that have an interval."""
+
+    weight: float
+    inside: float
+    widths: float
+
+    @classmethod
+    def of(cls, actual: np.ndarray, intervals: np.ndarray, weights: np.ndarray) -> Self:
+        decided = ~np.isnan(intervals[:, 0])
+        actual, (lower, upper), weights = actual[decided, 0], intervals[decided].T, weights[decided]
+        inside = (lower <= actual) & (actual <= upper)
+        return cls(weights.sum(), weights[inside].sum(), (weights * (upper - lower)).sum())
+
+    def __add__(self, other: "Intervals") -> "Intervals":
+        return Intervals(*np.add(astuple(self), astuple(other)))
+
+    @property
+    def coverage(self) -> float:
+        return float(share(self.inside, self.weight))
+
+    @property
+    def width(self) -> float:
+        return float(share(self.widths, self.weight))
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -27,8 +27,12 @@ class Evaluation(EvaluationTables):
         TP, FP, TN, FN, precision, recall, F and the areas under the curves, a row per class.
     mistakes : DataFrame
         The pairs of classes that were confused, heaviest first.
-    roc, cumulative, lift : DataFrame
+    roc, cumulative, lift, precision_recall, reliability : DataFrame
         Curves indexed by class, so `roc.loc[[label]]` is one class's.
+    thresholds : DataFrame
+        The positive class's counts, rates and, given costs, the mean cost at each threshold.
+    calibration_error, mean_cost : float
+        The mean gap of the reliability curve, and the cost of a row. NaN where there is none.
     roc_auc_error : float
         The most by which binning can have moved any class's ROC AUC; 0 if the curves are exact.
     per_target, sample : DataFrame
@@ -70,6 +74,18 @@ class Evaluation(EvaluationTables):
     def plot_lift(self, classes: Iterable[Any] | None = None, ax: "Axes | None" = None) -> "Axes":
         """How many times richer in each class the best-scored rows are than the whole table."""
         return _plots().plot_curves(self, "lift", classes, ax)
+
+    def plot_precision_recall(
+        self, classes: Iterable[Any] | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The share of the rows taken that are in each class, against the share of it found."""
+        return _plots().plot_curves(self, "precision_recall", classes, ax)
+
+    def plot_reliability(
+        self, classes: Iterable[Any] | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The share of rows that are in each class, against their predicted probability."""
+        return _plots().plot_curves(self, "reliability", classes, ax)
 
     def plot_confusion(self, values: str = "confusion", ax: "Axes | None" = None) -> "Axes":
         """A heat map of the table that `values` names: "confusion", "recall" or "precision"."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dclassify.evaluation.confusion import Confusion
+from dclassify.evaluation.confusion import Confusion, share
 from dclassify.evaluation.measures import Tally, all_measures
 from dclassify.evaluation.ranking import Ranking
 
@@ -16,6 +16,7 @@ class EvaluationTables:
     """All of an `Evaluation` but its text, pictures and reports, which are made from this."""
 
     is_training_table = False
+    costs: np.ndarray | None = None  # of the model's classes, actual by predicted
 
     def __init__(
         self,
@@ -82,6 +83,44 @@ class EvaluationTables:
     @cached_property
     def lift(self) -> pd.DataFrame:
         return self._curves(Ranking.lift)
+
+    @cached_property
+    def precision_recall(self) -> pd.DataFrame:
+        return self._curves(Ranking.precision_recall)
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        curves = self._curves(Ranking.reliability)
+        return curves if Tally.LOSSES in self._tallies else curves[:0]
+
+    @property
+    def calibration_error(self) -> float:
+        bands = self.reliability
+        if self.positive_class is not None:
+            bands = bands[bands.index == self.positive_class]
+        gaps = (bands["probability"] - bands["share_in_class"]).abs()
+        return float(share(gaps @ bands["weight"], bands["weight"].sum()))
+
+    @property
+    def mean_cost(self) -> float:
+        if self.costs is None:
+            return np.nan
+        counts = self._confusion.decided[: len(self.costs), : len(self.costs)]
+        return float(share((counts * self.costs).sum(), counts.sum()))
+
+    @cached_property
+    def thresholds(self) -> pd.DataFrame:
+        if (positive := self._confusion.positive) is None:
+            raise AttributeError("Thresholds are those of a positive class. Give pos_label.")
+        table = self._tally(Tally.RANKINGS).of_class[positive].counts()
+        tp, fp, fn, tn = table[["tp", "fp", "fn", "tn"]].to_numpy().T
+        f1 = share(2 * tp, 2 * tp + fp + fn)
+        table = table.assign(precision=share(tp, tp + fp), recall=share(tp, tp + fn), f1=f1)
+        if self.costs is None or len(self.costs) != 2:
+            return table
+        order = [positive, 1 - positive]
+        spent = self.costs[np.ix_(order, order)].ravel() @ [tp, fn, fp, tn]
+        return table.assign(cost=spent / (tp + fp + fn + tn))
 
     @property
     def roc_auc_error(self) -> float:

@@ -18,7 +18,7 @@ from dclassify.evaluation.confusion import Confusion, count_confusion
 from dclassify.evaluation.losses import Losses
 from dclassify.evaluation.measures import Tally
 from dclassify.evaluation.ranking import Ranking, Rankings, count_bins
-from dclassify.evaluation.residuals import Residuals
+from dclassify.evaluation.residuals import Intervals, Residuals
 
 N_ROWS = "rows"
 
@@ -46,6 +46,8 @@ class Tallier:
         sums: Sums = {N_ROWS: len(weights)}
         if Tally.RESIDUALS in self.wanted:
             sums[Tally.RESIDUALS] = Residuals.of(actual, predicted, weights)
+        if Tally.INTERVALS in self.wanted and answers.intervals is not None:
+            sums[Tally.INTERVALS] = Intervals.of(actual, answers.intervals, weights)
         if Tally.CONFUSION in self.wanted:
             sums[Tally.CONFUSION] = count_confusion(actual, predicted, weights, len(self.classes))
         if Tally.LOSSES in self.wanted and answers.scores is not None and answers.are_probabilities:

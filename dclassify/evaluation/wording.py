@@ -26,7 +26,7 @@ _MAIN = (
     "roc_auc",
     "log_loss",
 )
-_MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2")
+_MAIN_OF_REGRESSION = ("rmse", "mae", "max_error", "r2", "coverage", "interval_width")
 
 
 def main_measures(evaluation: EvaluationTables) -> dict[str, float]:
@@ -66,6 +66,8 @@ def notes(evaluation: EvaluationTables) -> Iterable[str]:
             f"{undecided:.2%} of the rows are undecided and count as missed. "
             f"Accuracy on the others is {figure(evaluation.measures['decided_accuracy'])}."
         )
+    if evaluation.costs is not None:
+        yield f"The mean cost of a row is {figure(evaluation.mean_cost)}."
     if unseen := evaluation.unseen_classes.tolist():
         yield f"The model was not trained on {listing(unseen)}, so those rows count as missed."
     if error := evaluation.roc_auc_error:
@@ -110,6 +112,8 @@ def as_data(evaluation: EvaluationTables) -> dict[str, Any]:
         "unseen_classes": evaluation.unseen_classes.tolist(),
         "confusion": evaluation.confusion.to_numpy().tolist(),
         "per_class": evaluation.per_class.reset_index().to_dict("records"),
+        "calibration_error": evaluation.calibration_error,
+        "mean_cost": evaluation.mean_cost,
         "roc_auc_error": evaluation.roc_auc_error,
     }
     return as_plain(data | details)

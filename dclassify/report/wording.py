@@ -29,6 +29,8 @@ _TITLES = {
     "mae": "MAE",
     "max_error": "Largest error",
     "r2": "R²",
+    "coverage": "Coverage",
+    "interval_width": "Interval width",
 }
 
 

@@ -97,11 +97,12 @@ def integrate(
     if all(trial.class_scores is not None for each in trials for trial in each):
         values = np.stack([np.vstack([t.class_scores for t in each]) for each in trials], axis=1)
     else:
-        values, is_scored = np.empty((0, len(members), rows.schema.n_classes)), slice(0)
+        values = np.empty((0, len(members), rows.schema.n_classes))
+        is_scored = np.zeros_like(is_scored)
         if rows.schema.n_classes:  # a checkpoint of the first format kept labels alone
             settings = [{"loss": "margin"}]
     scores = Scores(values.astype(np.float64), actual[is_scored], weights[is_scored])
-    models = []
+    models: list[Any] = []
     with workspace() as space:
         space.append(outcomes)
         space.append(scores)

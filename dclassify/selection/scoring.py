@@ -101,7 +101,7 @@ class Scoring:
         found = tallier.finish(tallier.of(answers))
         if isinstance(each, str):
             ours = find_measure(each, classification)
-            return self.sign * ours.read(found[ours.tally])
+            return self.sign * ours.read(found[ours.tally]) if ours.tally in found else np.nan
         return self.sign * float(
             each(Evaluation(found, len(answers.actual), "", schema.target_names))
         )

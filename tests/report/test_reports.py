@@ -54,7 +54,7 @@ def test_the_page_works_offline_and_labels_stay_text(evaluation, page, tmp_path)
     assert corner.inner_text() == f"{evaluation.recall.iat[0, 0]:.0%}"
 
     page.locator(".legend button").nth(1).click()
-    assert (page.locator(".picked").count(), page.locator(".faded").count()) == (3, 12)
+    assert (page.locator(".picked").count(), page.locator(".faded").count()) == (5, 20)
     classes = page.locator("section:has(h2:text-is('Classes'))")
     classes.locator("th:has-text('Recall')").click()
     assert classes.locator("tbody th").first.inner_text() == evaluation.per_class["recall"].idxmin()

@@ -26,6 +26,8 @@ def make(name, **parameters):
     chosen = {key: value for key, value in (QUICK | members).items() if key in known}
     if name == "NuSVC":
         chosen["nu"] = 0.3  # still feasible under the class weights that the tests set
+    if kind.__module__.startswith("dclassify.decisions"):
+        chosen |= {"estimator": tree(max_depth=4, random_state=0), "cv": 3}
     return kind(**chosen | parameters)
 
 

@@ -47,6 +47,8 @@ def test_the_unit_of_unequal_weights_does_not_matter(name, messy):
 def test_a_heavier_class_is_found_more_often(name):
     if name == "NuSVC":
         pytest.skip("nu is refused when one class has less than half of nu as its share")
+    if name == "ThresholdClassifier":
+        pytest.skip("its default measure, balanced accuracy, counts every class alike")
     random = np.random.default_rng(0)
     X = random.normal(size=(3500, 4))
     y = X[:, 0] + X[:, 1] + 1.5 * random.normal(size=len(X)) > 1
@@ -81,8 +83,8 @@ def test_a_class_of_zero_weight_keeps_its_column(name, messy):
 
 @every_classifier
 def test_class_weights_are_row_weights(name, messy):
-    if name == "Sweep":
-        pytest.skip("its candidates take the class weights")
+    if name in ("Sweep", "ThresholdClassifier"):
+        pytest.skip("the models inside it take the class weights")
     table = task(name, messy)
     by_class = fit(name, table, class_weight={"mid": 4.0})
     by_row = fit(name, table, np.where(table["target"] == "mid", 4.0, 1.0))

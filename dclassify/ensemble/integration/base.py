@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,13 +18,12 @@ from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows, Table
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
-from dclassify.engine import Job, progress, spawn, together, workspace
+from dclassify.engine import Job, together, workspace
 from dclassify.ensemble.integration import members, weighing
 from dclassify.ensemble.integration.held_out import FromModels, HeldOut
 from dclassify.ensemble.integration.solver import Solution
 
 METHODS = ("lp", "least_squares", "minimax", "manual")
-PREFIT = "prefit"
 
 
 class Integration(Predictor):
@@ -100,7 +98,7 @@ class Integration(Predictor):
         return dict(pairs) if all(are_pairs) and all(isinstance(p[0], str) for p in pairs) else {}
 
     def _is_prefit(self) -> bool:
-        return isinstance(self.cv, str) and self.cv == PREFIT
+        return isinstance(self.cv, str) and self.cv == members.PREFIT
 
     def _members(self) -> list[Any]:
         if self._is_prefit():
@@ -126,7 +124,7 @@ class Integration(Predictor):
         check_choice("loss", self.loss, self._losses)
         check_number("tol", self.tol, at_least=1e-8, below=1)
         if isinstance(self.cv, str):
-            check_choice("A text as cv", self.cv, [PREFIT])
+            check_choice("A text as cv", self.cv, [members.PREFIT])
         else:
             as_folds(self.cv)
         if (self.method == "manual") != (self.weights is not None):
@@ -143,9 +141,7 @@ class Integration(Predictor):
         require((self.weights_ >= 0).all() and np.isclose(self.weights_.sum(), 1), "weights_")
         require_array("errors_", self.errors_, np.floating, [n_members])
         for member in self.estimators_:
-            require(isinstance(member, Predictor) and hasattr(member, "schema_"), "a member")
-            require(member.schema_.task == self.schema_.task, "a member's task")
-            require(set(member.schema_.names) <= set(self.schema_.names), "a member's columns")
+            members.check_fits(member, self.schema_)
 
     def _manual_weights(self) -> Floats:
         names, given = list(self._named()), self.weights
@@ -192,7 +188,8 @@ class Integration(Predictor):
             needed = self._needs_errors()
             folds = (yield from as_folds(self.cv)._plan(rows, seed)) if needed else []
             weightings = [rows.weighting, *(fold.train for fold in folds)]
-            self.estimators_, *judged = yield from self._fit_members(rows, weightings, seed)
+            fitted = yield from members.fit_each(self._members(), rows, weightings, seed)
+            self.estimators_, *judged = fitted
             tests = [fold.test for fold in folds]
         if not tests:
             self.weights_ = self._manual_weights()
@@ -216,20 +213,6 @@ class Integration(Predictor):
                 "would win. Give rows that the members have not seen, or unfitted members and cv=5."
             )
         return seen
-
-    def _fit_members(self, rows: Rows, weightings: list[Weighting], seed: int) -> Job[list[Any]]:
-        """Every member under each weighting, all in parallel."""
-        learners = [members.with_seed(member, seed) for member in self._members()]
-        starts = [
-            partial(members.train_member, each, rows.weighted(w))
-            for w in weightings
-            for each in learners
-        ]
-        with progress(len(starts), "members", "fit") as bar:
-            fitted = yield from spawn(starts, finished=lambda *_: bar.update())
-        for member in fitted:
-            member._adopt(rows.schema)  # members from workers came with copies of it
-        return [fitted[at : at + len(learners)] for at in range(0, len(fitted), len(learners))]
 
     def _weigh(self, held_out: HeldOut) -> Job[None]:
         found = yield from weighing.member_errors(held_out)

@@ -9,7 +9,6 @@ import numpy as np
 from dclassify.base import Classifier, Prediction, Regressor, check_choice, check_number
 from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
-from dclassify.data.labels import class_codes
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job
 from dclassify.ensemble.integration import margin, members, voting, weighing
@@ -86,8 +85,6 @@ class IntegrationClassifier(Integration, Classifier):
 
     def _check_state(self) -> None:
         super()._check_state()
-        for member in self.estimators_:
-            require((class_codes(member.classes_, self.classes_) >= 0).all(), "a member's classes")
         if self.probabilities == "mean":
             require(len(self.calibrations_) == len(self.estimators_), "calibrations_")
             for each in (each for each in self.calibrations_ if each is not None):

@@ -6,6 +6,7 @@ a table once, by the union of their schemas, and translates each block for each 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,18 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from dclassify.base import as_learner
+from dclassify.base import Predictor, as_learner
+from dclassify.base.state import require
 from dclassify.data.block import Block
 from dclassify.data.labels import class_codes, find_classes
 from dclassify.data.schema import Column, Schema, Target, require_columns
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.engine import Job
+from dclassify.data.weightings import Weighting
+from dclassify.engine import Job, progress, spawn
 from dclassify.evaluation.calibration import apply_softmax
+
+PREFIT = "prefit"  # as `cv`: the members are fitted already
 
 
 def with_seed(learner: Any, seed: int) -> Any:
@@ -34,7 +39,28 @@ def with_seed(learner: Any, seed: int) -> Any:
     return clone(learner).set_params(**dict.fromkeys(unset, seed % 2**32))
 
 
-def train_member(learner: Any, rows: Rows) -> Job[Any]:
+def fit_each(
+    learners: list[Any], rows: Rows, weightings: list[Weighting], seed: int
+) -> Job[list[list[Any]]]:
+    """Every learner under each weighting, all in parallel. The result is by weighting."""
+    seeded = [with_seed(learner, seed) for learner in learners]
+    starts = [partial(_train, each, rows.weighted(w)) for w in weightings for each in seeded]
+    with progress(len(starts), "members", "fit") as bar:
+        fitted = yield from spawn(starts, finished=lambda *_: bar.update())
+    for member in fitted:
+        member._adopt(rows.schema)  # members from workers came with copies of it
+    return [fitted[at : at + len(learners)] for at in range(0, len(fitted), len(learners))]
+
+
+def check_fits(member: Any, schema: Schema) -> None:
+    """Refuse a loaded member that cannot be given the blocks of `schema`."""
+    require(isinstance(member, Predictor) and hasattr(member, "schema_"), "a member")
+    own = member.schema_
+    require(own.task == schema.task and set(own.names) <= set(schema.names), "a member's columns")
+    require((class_codes(own.classes, schema.classes) >= 0).all(), "a member's classes")
+
+
+def _train(learner: Any, rows: Rows) -> Job[Any]:
     member = clone(learner)
     member._is_member = True  # a nu-SVM then lowers nu to what its weights allow
     return member._train(rows)
@@ -119,7 +145,7 @@ def _all_classes(schemas: Mapping[str, Schema]) -> np.ndarray:
 
 def answer(member: Any, schema: Schema, block: Block) -> np.ndarray:
     """The member's class codes or values for a block, both in the terms of `schema`."""
-    own = _translated(block, schema, member.schema_)
+    own = translated(block, schema, member.schema_)
     if not schema.n_classes:
         return member._predict(own)
     return np.append(_class_places(member, schema), -1)[member._labels(own)]
@@ -128,7 +154,7 @@ def answer(member: Any, schema: Schema, block: Block) -> np.ndarray:
 def scores(member: Any, schema: Schema, block: Block) -> Floats:
     """Its probabilities or, if it has none, its decision values. NaN for a class that it lacks."""
     values = np.full((len(block), schema.n_classes), np.nan)
-    own = _translated(block, schema, member.schema_)
+    own = translated(block, schema, member.schema_)
     given = (
         member._probabilities(own) if member._has_probabilities() else member._predict(own).scores
     )
@@ -149,7 +175,7 @@ def _class_places(member: Any, schema: Schema) -> np.ndarray:
     return class_codes(member.classes_, schema.classes)
 
 
-def _translated(block: Block, source: Schema, wanted: Schema) -> Block:
+def translated(block: Block, source: Schema, wanted: Schema) -> Block:
     if source.columns == wanted.columns:
         return block
     require_columns(wanted.names, source.names)

@@ -42,7 +42,9 @@ def vote(ask: Ask, weights: Floats, ranking: Integers, n_rows: int, n_classes: i
 
 def mix(probabilities: Callable[[int], Floats], weights: Floats) -> Floats:
     """The weighted mean of the members' probabilities. An undecided member's are all zero."""
-    sums = sum(weights[member] * probabilities(member) for member in np.flatnonzero(weights))
+    sums = sum(
+        weights[member] * probabilities(member) for member in np.flatnonzero(weights).tolist()
+    )
     return Prediction.from_scores(np.asarray(sums), "votes").probabilities
 
 

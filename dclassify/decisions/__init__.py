@@ -1,0 +1,7 @@
+"""From a model to a decision: calibrated probabilities, thresholds, costs and intervals."""
+
+from dclassify.decisions.calibration import CalibratedClassifier
+from dclassify.decisions.intervals import IntervalRegressor
+from dclassify.decisions.thresholds import ThresholdClassifier
+
+__all__ = ["CalibratedClassifier", "IntervalRegressor", "ThresholdClassifier"]
