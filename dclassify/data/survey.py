@@ -188,7 +188,10 @@ class Surveyor:
             return used
         for name in leaks:
             if name in targets:
-                warn(f"Column {name!r} is left out: it has the target's name or values.")
+                warn(
+                    f"Column {name!r} is left out: it has the target's name or values. "
+                    "To keep it, declare it in fit's kinds."
+                )
             else:
                 columns.warn_of_identifier(name)
         return [column for column in used if column.name not in leaks]
