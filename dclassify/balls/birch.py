@@ -11,7 +11,6 @@ from dclassify.balls.compression import (
     Compression,
     join_classes,
     require_a_ball_per_class,
-    share_out,
 )
 from dclassify.balls.report import balls_table, check_balls, describe_balls
 from dclassify.balls.tree import DISTANCES
@@ -24,6 +23,8 @@ from dclassify.data.schema import Task
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job
+from dclassify.svm.metric import Coordinates
+from dclassify.svm.sampling import share_out
 
 _ALIKE_SPREADS = 10
 
@@ -100,15 +101,15 @@ class Birch(Learner):
         class_rows = (yield from rows.totals()).class_rows
         require_a_ball_per_class(self.max_balls, class_rows)
         self.encoder_ = yield from self._find_encoder(rows)
-        quotas = share_out(self.max_balls, class_rows)
-        compression = Compression(rows, self.encoder_, quotas, self.distance, self.threshold)
+        coordinates, quotas = Coordinates(self.encoder_), share_out(self.max_balls, class_rows)
+        compression = Compression(rows, coordinates, quotas, self.distance, self.threshold)
         summaries = yield from compression.run()
         balls, classes = join_classes([summary.balls for summary in summaries])
         if not np.isfinite(balls.features).all():
             raise ValueError(
                 "The table holds values whose squares overflow. Correct or rescale it."
             )
-        self.balls_ = balls_table(balls, classes, self.encoder_, rows)
+        self.balls_ = balls_table(balls, classes, coordinates, rows)
         self.threshold_ = max(float(summary.threshold) for summary in summaries)
         self.centres_ = balls.centre.copy()
 

@@ -5,31 +5,23 @@ easier to classify.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from dclassify.balls.guide import ClassSample, Guide, Scores, join_scores
-from dclassify.data.block import Block
-from dclassify.data.encoding import Encoder
+from dclassify.balls.guide import Guide, Scores, join_scores
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, together, workspace
+from dclassify.svm.metric import Coordinates
 from dclassify.svm.pairwise import OneVsOne, class_pairs
 from dclassify.svm.probability import fit_sigmoid
+from dclassify.svm.sampling import ClassSample, Without
 
 _FOLDS = 5
 _ENOUGH_ROWS = 20_000  # held out; a large table reaches them with fewer folds
 _MOST_ROWS = 100_000  # of one fold
 _ROWS_TO_PLACE_A_BIAS = 100
-
-
-@dataclass(frozen=True)
-class _Without:
-    held_out: ClassSample
-
-    def weights(self, block: Block) -> Floats:
-        return self.held_out.parent.weights(block) * (self.held_out.weights(block) == 0)
 
 
 def with_biases(machines: OneVsOne, scores: Scores) -> OneVsOne:
@@ -53,7 +45,7 @@ def with_sigmoids(
     machines: OneVsOne,
     rows: Rows,
     class_rows: Integers,
-    encoder: Encoder,
+    coordinates: Coordinates,
     train: Callable[[Rows], Job[OneVsOne]],
     seed: int,
 ) -> Job[OneVsOne]:
@@ -67,7 +59,7 @@ def with_sigmoids(
         if model is None:
             return [np.empty((0, 1 + len(class_rows)))] * len(class_rows)
         with workspace() as space:
-            return (yield from Guide(rows.weighted(fold), encoder, space).score(model))
+            return (yield from Guide(rows.weighted(fold), coordinates, space).score(model))
 
     held_out = join_scores(*(yield from together(map(scored, folds))))
     # Holding out one of very few rows would teach a sigmoid to point the wrong way.
@@ -88,7 +80,7 @@ def with_sigmoids(
 def _trained_without(
     fold: ClassSample, rows: Rows, train: Callable[[Rows], Job[OneVsOne]]
 ) -> Job[OneVsOne | None]:
-    rest = rows.weighted(_Without(fold))
+    rest = rows.weighted(Without(fold))
     return (yield from train(rest)) if (yield from rest.totals()).n_rows else None
 
 

@@ -7,7 +7,7 @@ Merging two summaries is the same procedure, applied to their balls.
 Only summaries cross the network. Memory is one block and one tree of at most `max_balls` leaves.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,10 @@ import numpy as np
 from dclassify.balls.features import Balls
 from dclassify.balls.tree import CFTree
 from dclassify.data.block import Block
-from dclassify.data.encoding import Encoder
 from dclassify.data.table import Rows
-from dclassify.data.types import Floats, Integers
+from dclassify.data.types import Integers
 from dclassify.engine import Job, stop_if_cancelled, summarise
+from dclassify.svm.metric import Coordinates
 
 # A new threshold lets this share of the leaves join a sibling. Less means more rebuilding, and more
 # leaves the tree further below its bound, which is no harm while most of the input is yet to come.
@@ -61,17 +61,6 @@ def _grown(threshold: float, tree: CFTree, share: float) -> float:
     return max(float(np.partition(beyond, rank)[rank]), threshold * _LEAST_GROWTH)
 
 
-def share_out(total: int, class_rows: Integers) -> Integers:
-    """Divide `total` by the root of the classes' sizes. Each gets from one to all of its rows."""
-    shares = np.zeros_like(class_rows)
-    roots = np.sqrt(class_rows)
-    smallest_first = [code for code in np.argsort(class_rows, kind="stable") if class_rows[code]]
-    for place, code in enumerate(smallest_first):
-        fair = int((total - shares.sum()) * (roots[code] / roots[smallest_first[place:]].sum()))
-        shares[code] = np.clip(fair, 1, class_rows[code])
-    return shares
-
-
 def require_a_ball_per_class(max_balls: int, class_rows: Integers) -> None:
     if max_balls < (n_classes := np.count_nonzero(class_rows)):
         raise ValueError(
@@ -80,21 +69,17 @@ def require_a_ball_per_class(max_balls: int, class_rows: Integers) -> None:
         )
 
 
-def as_balls(encoder: Encoder, values: Floats, weights: Floats) -> Balls:
-    """Rows, encoded. Numbers keep float64, so that a far outlier costs the others no precision."""
-    return Balls.of_rows(encoder.transform(values, np.float64), weights, encoder.units)
+def rows_by_class(rows: Rows, coordinates: Coordinates, block: Block) -> list[Balls]:
+    """A block's rows as balls, class by class. A table without classes has one.
 
-
-def rows_by_class(rows: Rows, encoder: Encoder, block: Block) -> list[Balls]:
-    """A block's encoded rows as balls, class by class. A table without classes has one."""
-    weights = rows.weights(block)
-    present = weights > 0
+    They keep float64, so that a far outlier costs the others no precision.
+    """
+    weights, units = rows.weights(block), coordinates.units
+    present = np.flatnonzero(weights > 0)
+    values = block.values if len(present) == len(block) else block.values_of(present)
+    balls = Balls.of_rows(coordinates.transform(values, np.float64), weights[present], units)
     classes = range(rows.schema.n_classes)
-    masks = [present & (block.target == code) for code in classes] or [present]
-    return [
-        as_balls(encoder, block.values.take(at, axis=0), weights[at])
-        for at in map(np.flatnonzero, masks)
-    ]
+    return [balls[np.flatnonzero(block.target[present] == code)] for code in classes] or [balls]
 
 
 def join_classes(by_class: list[Balls]) -> tuple[Balls, Integers]:
@@ -108,7 +93,7 @@ class Compression:
     """Compresses `rows` into at most `quotas[k]` balls of class k."""
 
     rows: Rows
-    encoder: Encoder
+    coordinates: Coordinates
     quotas: Integers
     distance: str
     threshold: float = 0.0
@@ -116,20 +101,21 @@ class Compression:
     @property
     def key(self) -> tuple:
         """Equal for compressions of one table that give the same result."""
-        encoding = tuple(array.tobytes() for array in astuple(self.encoder))
         settings = self.quotas.tobytes(), self.distance, self.threshold
-        return "birch", self.rows.weighting, encoding, settings
+        return "birch", self.rows.weighting, self.coordinates.key, settings
 
     def run(self) -> Job[list[Summary]]:
-        nbytes = Balls.bytes_for(int(self.quotas.sum()), self.encoder.width)
+        nbytes = Balls.bytes_for(int(self.quotas.sum()), self.coordinates.width)
         return summarise(self._visit, self._merge, nbytes)
 
     def _visit(self, block: Block) -> list[Summary]:
-        classes = rows_by_class(self.rows, self.encoder, block)
         return [
             compress(balls, int(quota), self.threshold, self.distance)
-            for balls, quota in zip(classes, self.quotas, strict=True)
+            for balls, quota in zip(self._read(block), self.quotas, strict=True)
         ]
+
+    def _read(self, block: Block) -> list[Balls]:
+        return rows_by_class(self.rows, self.coordinates, block)
 
     def _merge(self, left: list[Summary], right: list[Summary]) -> list[Summary]:
         return [self._merge_class(*each) for each in zip(left, right, self.quotas, strict=True)]

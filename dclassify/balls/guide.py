@@ -15,31 +15,14 @@ from dclassify.balls.features import Balls
 from dclassify.balls.pairs import margins_of
 from dclassify.balls.partition import Partition
 from dclassify.data.block import Block
-from dclassify.data.encoding import Encoder
-from dclassify.data.randomness import row_uniforms
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
-from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, Workspace, summarise
 from dclassify.jit import kernel
+from dclassify.svm.metric import Coordinates
 from dclassify.svm.pairwise import OneVsOne
 
 Scores = list[Floats]  # per class, a row of each row's weight and then its margins
-
-
-@dataclass(frozen=True)
-class ClassSample:
-    """A share `rates[k]` of class k, weighted to stand for it. Other `turn`s draw other rows."""
-
-    parent: Weighting
-    seed: int
-    rates: tuple[float, ...]
-    turn: int = 0
-
-    def weights(self, block: Block) -> Floats:
-        rates = np.array(self.rates)[block.target]
-        turns = row_uniforms(self.seed, block.start, len(block)) // rates
-        return self.parent.weights(block) * (turns == self.turn) / rates
 
 
 class Tally(NamedTuple):
@@ -65,7 +48,7 @@ class Guide:
     """Passes over `rows`. `space` holds the machines that were measured, and the per-row caches."""
 
     rows: Rows
-    encoder: Encoder
+    coordinates: Coordinates
     space: Workspace
 
     def pool(self, partition: Partition) -> Job[Balls]:
@@ -84,7 +67,7 @@ class Guide:
 
     def _tally(self, visit: partial[list[Tally]], partition: Partition) -> Job[Tally]:
         n_cells = len(partition)
-        nbytes = 4 * Balls.bytes_for(n_cells, self.encoder.width + self.rows.schema.n_classes)
+        nbytes = 4 * Balls.bytes_for(n_cells, self.coordinates.width + self.rows.schema.n_classes)
         return _total((yield from summarise(visit, partial(_merge, n_cells), nbytes)), n_cells)
 
     def _pool(self, partition: Partition, block: Block) -> list[Tally]:
@@ -114,7 +97,7 @@ class Guide:
         return block.cached(name, partial(self._read, block), self.space)
 
     def _read(self, block: Block) -> tuple[Balls, Integers]:
-        return join_classes(rows_by_class(self.rows, self.encoder, block))
+        return join_classes(rows_by_class(self.rows, self.coordinates, block))
 
 
 def join_scores(*parts: Scores) -> Scores:

@@ -2,50 +2,51 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from dclassify.balls.base import REFIT_C_FACTOR, BallLearner
 from dclassify.balls.calibration import with_sigmoids
 from dclassify.balls.compression import require_a_ball_per_class
 from dclassify.balls.pairs import PairSolver, Solved
 from dclassify.balls.refinement import Refinement, Trained
-from dclassify.balls.report import balls_table, check_balls, describe_balls, with_support
-from dclassify.balls.tree import DISTANCES
-from dclassify.base import check_choice, check_integer, check_number
-from dclassify.base.state import require_array, require_indices
+from dclassify.balls.refit import Logistic, Refit
+from dclassify.balls.report import balls_table
+from dclassify.base import check_integer, check_number
+from dclassify.base.state import require_array
 from dclassify.data.randomness import derive_seed
-from dclassify.data.table import Rows
-from dclassify.data.types import Floats, Integers
+from dclassify.data.table import Rows, Totals
+from dclassify.data.types import Floats
 from dclassify.engine import Job, warn
 from dclassify.svm.base import PairwiseClassifier
 from dclassify.svm.pairwise import OneVsOne, Pair, class_pairs
 
 MAX_CLASSES = 200
 MAX_REFINEMENTS = 100
-AUTO_BALLS = 20_000, 100_000
-AUTO_ROWS_PER_BALL = 50
 
 
-class SupportBallMachine(PairwiseClassifier):
-    """A support vector classifier that trains on at most `max_balls` balls, whatever the rows.
+class SupportBallMachine(BallLearner, PairwiseClassifier):
+    """A kernel classifier for tables of any size.
 
-    A table of no more rows than that gives the same model as `SVC`.
+    It compresses the rows into at most `max_balls` balls, trains an SVM on those, and refits the
+    coefficients of the support balls on every row. A table of no more rows than `max_balls` gives
+    the same model as `SVC` with the same `scale`.
 
     Parameters
     ----------
-    C : float
-        The cost of a row of weight 1. It is lowered where balls hold many rows: see `effective_C_`.
+    C : float or "auto"
+        The cost of a row of mean weight. "auto" is 1 for the balls, and lets held-out rows choose
+        it for the refit.
     kernel : {"rbf", "linear", "poly", "sigmoid"}
     gamma, degree, coef0, tol : as for `SVC`.
     max_balls : int or "auto"
-        More are slower and more accurate. "auto" is one per 50 rows, from 20,000 to 100,000.
+        "auto" is 20,000. Without the refit it is one per 50 rows, from 20,000 to 100,000.
     distance : {"euclidean", "manhattan", "inter_cluster", "intra_cluster", "variance_increase"}
         As for `Birch`.
-    scale : {"robust", "standard", "minmax", None}
-        How numeric columns are scaled. Categories become 0/1 columns.
+    scale : {"learned", "robust", "standard", "minmax", None}
+        As for `SVC`.
     radius_scale : float or "auto"
         How much of its radius a ball must clear the margin by: 1 is all of it, 0 uses centres
         alone. "auto" measures instead how much nearer the margin its rows really lie.
@@ -54,30 +55,37 @@ class SupportBallMachine(PairwiseClassifier):
     multiclass : {"dag", "vote"}
     decision_function_shape : {"ovr", "ovo"}
     probability : bool
-        Fit probabilities on held-out rows, which takes one more fit, or up to five on a small
-        table. The label is then the most probable class.
+        Fit probabilities on held-out rows. Without the refit that takes one more fit, or up to five
+        on a small table. The label is then the most probable class.
     class_weight : dict, "balanced" or None
         Factors for the rows' weights, by class.
     random_state : int or None
-        Seeds the rows that `probability` holds out. Nothing else depends on it.
+        Seeds the rows that the refit and `probability` hold out.
+    refit : bool or "auto"
+        "auto" refits if there are more rows than `max_balls`, unless a `radius_scale` is given.
+        Decision values are then log-odds.
+    checkpoint : path or None
+        A folder for the finished stages. The same fit, run again, goes on from there.
 
     Attributes
     ----------
     balls_ : a DataFrame of the balls that were trained on, as for `Birch`.
-    support_ : the positions in `balls_` of the support balls.
-    effective_C_, objective_ : for each pair of classes, the C used and the primal objective.
+    support_ : the positions in `balls_` of the support balls that the model uses.
+    effective_C_, objective_ : for each pair of classes, the ball problem's C and primal objective.
+    refit_C_ : for each pair, the C of the refit; None without one.
     """
 
     model_name = "sbm"
+    _added_parameters: ClassVar[dict[str, Any]] = {"refit": False, "checkpoint": None}
 
-    balls_: pd.DataFrame
     effective_C_: Floats
     objective_: Floats
+    refit_C_: Floats | None = None
 
     def __init__(
         self,
         *,
-        C: float = 1.0,
+        C: float | str = "auto",
         kernel: str = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -85,7 +93,7 @@ class SupportBallMachine(PairwiseClassifier):
         tol: float = 1e-3,
         max_balls: int | str = "auto",
         distance: str = "euclidean",
-        scale: str | None = "robust",
+        scale: str | None = "learned",
         radius_scale: float | str = "auto",
         refinements: int = 8,
         multiclass: str = "dag",
@@ -93,6 +101,8 @@ class SupportBallMachine(PairwiseClassifier):
         probability: bool = False,
         class_weight: Any = None,
         random_state: int | None = None,
+        refit: bool | str = "auto",
+        checkpoint: Any = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -110,25 +120,18 @@ class SupportBallMachine(PairwiseClassifier):
         self.probability = probability
         self.class_weight = class_weight
         self.random_state = random_state
-
-    @property
-    def support_(self) -> Integers:
-        return self.machines_.ids
+        self.refit = refit
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("C", self.C, above=0)
-        check_integer("max_balls", self.max_balls, at_least=1, also=["auto"])
-        check_choice("distance", self.distance, DISTANCES)
         check_number("radius_scale", self.radius_scale, at_least=0, also=["auto"])
         check_integer("refinements", self.refinements, at_least=0, at_most=MAX_REFINEMENTS)
 
     def _check_state(self) -> None:
         super()._check_state()
-        check_balls(self.balls_)
-        require_indices("support_", self.support_, [None], len(self.balls_))
-        require_array("effective_C_", self.effective_C_, np.float64, self.machines_.biases.shape)
-        require_array("objective_", self.objective_, np.float64, self.machines_.biases.shape)
+        for name in ("effective_C_", "objective_", "refit_C_")[: 2 if self.refit_C_ is None else 3]:
+            require_array(name, getattr(self, name), np.float64, self.machines_.biases.shape)
 
     def _learn(self, rows: Rows) -> Job[None]:
         n_classes = rows.schema.n_classes
@@ -137,35 +140,80 @@ class SupportBallMachine(PairwiseClassifier):
                 f"A Support Ball Machine takes at most {MAX_CLASSES} classes, not {n_classes:,}. "
                 "Merge classes, or use another model."
             )
-        class_rows = (yield from rows.totals()).class_rows
-        require_a_ball_per_class(self._ball_limit(class_rows), class_rows)
+        totals = yield from rows.totals()
+        require_a_ball_per_class(self._ball_limit(totals.n_rows), totals.class_rows)
+        checkpoint = yield from self._open_checkpoint(rows)
         kernel = yield from self._learn_kernel(rows)
         radius_scale = None if self.radius_scale == "auto" else float(self.radius_scale)
-        solver = PairSolver(kernel, self.C, self.tol, class_rows, radius_scale)
-        training, solved, self.machines_ = yield from self._refine(solver, rows)
-        self._warn_of_faults(solved)
-        self.balls_ = balls_table(training.balls, training.classes, self.encoder_, rows)
-        by_pair = [solved.get(pair) for pair in class_pairs(n_classes)]
-        self.effective_C_ = np.array([each.effective_C if each else self.C for each in by_pair])
-        self.objective_ = np.array([each.objective if each else 0.0 for each in by_pair])
-        if self.probability and solved:
-            train, seed = partial(self._machines, solver), derive_seed(self._seed(), "sigmoids")
-            self.machines_ = yield from with_sigmoids(
-                self.machines_, rows, class_rows, self.encoder_, train, seed
+        cost = 1.0 if self.C == "auto" else float(self.C)
+        solver = PairSolver(kernel, cost, self.tol, totals.class_rows, radius_scale)
+        train = partial(self._train_on_balls, solver, rows)
+        trained = yield from self._stage(checkpoint, "balls", train)
+        self.balls_, self.machines_, self.effective_C_, self.objective_ = trained
+        if np.count_nonzero(totals.class_rows) < 2:
+            return
+        if self._refits(totals.n_rows):
+            refit = partial(self._refitted, rows, totals, self._refit_seed(checkpoint.seed))
+            self.machines_, self.refit_C_ = yield from self._stage(checkpoint, "refit", refit)
+        elif self.probability:
+            fit = partial(
+                self._with_sigmoids, solver, rows, derive_seed(checkpoint.seed, "sigmoids")
             )
+            self.machines_ = yield from self._stage(checkpoint, "sigmoids", fit)
 
-    def _ball_limit(self, class_rows: Integers) -> int:
-        if self.max_balls == "auto":
-            return int(np.clip(class_rows.sum() // AUTO_ROWS_PER_BALL, *AUTO_BALLS))
-        return int(self.max_balls)
+    def _refits(self, n_rows: int) -> bool:
+        asks_for_ball_problem = self.refit == "auto" and self.radius_scale != "auto"
+        return super()._refits(n_rows) and not asks_for_ball_problem
+
+    def _train_on_balls(self, solver: PairSolver, rows: Rows) -> Job[tuple]:
+        """The table of balls, the machines, and each pair's cost and objective."""
+        training, solved, machines = yield from self._refine(solver, rows)
+        self._warn_of_faults(solved)
+        by_pair = [solved.get(pair) for pair in class_pairs(rows.schema.n_classes)]
+        return (
+            balls_table(training.balls, training.classes, self._coordinates, rows),
+            machines,
+            np.array([each.effective_C if each else solver.C for each in by_pair]),
+            np.array([each.objective if each else 0.0 for each in by_pair]),
+        )
 
     def _refine(self, solver: PairSolver, rows: Rows) -> Job[Trained]:
-        settings = self._ball_limit(solver.class_rows), self.distance, int(self.refinements)
-        return Refinement(rows, self.encoder_, solver, *settings).run()
+        n_rows = int(solver.class_rows.sum())
+        settings = self._ball_limit(n_rows), self.distance, int(self.refinements)
+        return Refinement(rows, self._coordinates, solver, *settings, self._refits(n_rows)).run()
+
+    def _refitted(self, rows: Rows, totals: Totals, seed: int) -> Job[tuple[OneVsOne, Floats]]:
+        balls, pairs = self.machines_, class_pairs(rows.schema.n_classes)
+        by_pair = balls.coefficients.tocsc()
+        supports = np.split(by_pair.indices.astype(np.int64), by_pair.indptr[1:-1])
+        C = None if self.C == "auto" else REFIT_C_FACTOR * float(self.C)
+        settings = balls.kernel, balls.vectors, Logistic(), C, seed, bool(self.probability)
+        refitted = yield from Refit(rows, totals, self._coordinates, *settings).run(
+            {
+                pair: ids
+                for pair, ids in zip(pairs, supports, strict=True)
+                if balls.present[list(pair)].all()
+            }
+        )
+        machines = {
+            (a, b): replace(machine, ids=balls.ids[machine.ids])
+            for (a, b), (machine, _) in refitted.items()
+        }
+        costs = np.array([refitted[pair].C if pair in refitted else 0.0 for pair in pairs])
+        return OneVsOne.assemble(balls.kernel, balls.present, machines), costs
+
+    def _with_sigmoids(self, solver: PairSolver, rows: Rows, seed: int) -> Job[OneVsOne]:
+        train = partial(self._machines, solver)
+        return with_sigmoids(
+            self.machines_, rows, solver.class_rows, self._coordinates, train, seed
+        )
 
     def _machines(self, solver: PairSolver, rows: Rows) -> Job[OneVsOne]:
         solver = replace(solver, class_rows=(yield from rows.totals()).class_rows)
         return (yield from self._refine(solver, rows)).machines
+
+    def _lacks_probabilities(self) -> bool:
+        return self.refit_C_ is None and super()._lacks_probabilities()
 
     def _warn_of_faults(self, solved: dict[Pair, Solved]) -> None:
         if collapsed := sorted(pair for pair, each in solved.items() if each.collapsed):
@@ -179,12 +227,6 @@ class SupportBallMachine(PairwiseClassifier):
         if not all(each.converged for each in solved.values()):
             warn(
                 "The solver stopped before it reached tol, so the model is approximate. "
-                "Use scale='robust', a smaller C or radius_scale, or raise tol.",
+                "Use scale='learned', a smaller C or radius_scale, or raise tol.",
                 ConvergenceWarning,
             )
-
-    def _describe(self) -> list[str]:
-        return [describe_balls(self.balls_), *super()._describe()]
-
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Balls": with_support(self.balls_, self.support_)}

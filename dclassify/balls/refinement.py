@@ -13,17 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.balls.calibration import with_biases
-from dclassify.balls.compression import Compression, Summary, join_classes, share_out
+from dclassify.balls.compression import Compression, Summary, join_classes
 from dclassify.balls.features import Balls
-from dclassify.balls.guide import ClassSample, Guide, Measures, sum_by
+from dclassify.balls.guide import Guide, Measures, sum_by
 from dclassify.balls.pairs import PairSolver, Solved, Training, margins_of
 from dclassify.balls.partition import Partition
-from dclassify.data.encoding import Encoder
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, once, progress, workspace
+from dclassify.svm.metric import Coordinates
 from dclassify.svm.pairwise import OneVsOne, Pair
+from dclassify.svm.sampling import ClassSample, share_out
 
 GUIDE_ROWS_PER_BALL = 50
 _MOST_GUIDE_ROWS = 2_000_000
@@ -45,17 +46,18 @@ class Trained(NamedTuple):
 @dataclass(frozen=True)
 class Refinement:
     rows: Rows
-    encoder: Encoder
+    coordinates: Coordinates
     solver: PairSolver
     max_balls: int
     distance: str
     n_rounds: int
+    precedes_refit: bool = False  # the balls need only be good centres, so fewer rows guide them
 
     def run(self) -> Job[Trained]:
         class_rows = self.solver.class_rows
         if class_rows.sum() <= self.max_balls:
             summaries = yield from Compression(
-                self.rows, self.encoder, class_rows, self.distance
+                self.rows, self.coordinates, class_rows, self.distance
             ).run()
             return (yield from _train(self.solver, _unrefined(summaries)))
         n_present = int(np.count_nonzero(class_rows))
@@ -64,16 +66,18 @@ class Refinement:
         few = max(min(self.max_balls // 8, wanted), 4 * n_present)
         n_doublings = n_rounds - (n_rounds > 1)  # the last round starts from all the balls
         n_cells = min(max(self.max_balls >> n_doublings, few), self.max_balls)
-        sample = self._sample("bias", max(_BIAS_ROWS, 4 * n_cells))
+        sample = self._sample(
+            "bias", max(_BIAS_ROWS // (5 if self.precedes_refit else 1), 4 * n_cells)
+        )
         # Before refinement BIRCH only places the first cells, for which a sample is enough.
         quotas = share_out(n_cells, class_rows)
         compression = Compression(
-            sample if n_rounds else self.rows, self.encoder, quotas, self.distance
+            sample if n_rounds else self.rows, self.coordinates, quotas, self.distance
         )
         with progress(2 + n_rounds, "training", "step") as bar, workspace() as space:
             summaries = yield from once(compression.key, compression.run)
             bar.update()
-            checker = Guide(sample, self.encoder, space)
+            checker = Guide(sample, self.coordinates, space)
             training = _unrefined(summaries)
             if n_rounds:
                 training = yield from self._refined(training, checker, bar.update)
@@ -88,6 +92,7 @@ class Refinement:
         drafter = replace(self.solver, tol=max(self.solver.tol, _DRAFT_TOL), radius_scale=None)
         partition = Partition.around(training.balls, training.classes, training.n_cells)
         n_guiding = min(max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS), _MOST_GUIDE_ROWS)
+        n_guiding = min(n_guiding, _BIAS_ROWS) if self.precedes_refit else n_guiding
         guide = replace(checker, rows=self._sample("guide", n_guiding))
         for number in range(1, self.n_rounds + 1):
             machines = (yield from _train(drafter, training, checker)).machines
@@ -105,10 +110,10 @@ class Refinement:
         return training
 
     def _sample(self, purpose: str, size: int) -> Rows:
-        class_rows = self.solver.class_rows
-        rates = np.maximum(share_out(size, class_rows), 1) / np.maximum(class_rows, 1)
         seed = derive_seed(0, purpose)
-        return self.rows.weighted(ClassSample(self.rows.weighting, seed, tuple(rates.tolist())))
+        return self.rows.weighted(
+            ClassSample.of_size(size, self.rows, self.solver.class_rows, seed)
+        )
 
     def _opened(self, partition: Partition, measures: Measures, machines: OneVsOne) -> Partition:
         cells = measures.cells

@@ -7,19 +7,28 @@ import pandas as pd
 
 from dclassify.balls.features import Balls
 from dclassify.base.state import require
-from dclassify.data.encoding import Encoder
 from dclassify.data.table import Rows
 from dclassify.data.types import Integers
+from dclassify.svm.metric import Coordinates
 
 
-def balls_table(balls: Balls, classes: Integers, encoder: Encoder, rows: Rows) -> pd.DataFrame:
-    """A row per ball. A category has a column per level, with the level's share of the weight."""
-    schema = rows.schema
-    columns: dict[str, Any] = {"class": schema.classes[classes]} if schema.n_classes else {}
+def balls_table(
+    balls: Balls, targets: np.ndarray, coordinates: Coordinates, rows: Rows
+) -> pd.DataFrame:
+    """A row per ball. `targets` are their class codes, or their means of a numeric target.
+
+    A category has a column per level, with the level's share of the weight.
+    """
+    schema, encoder = rows.schema, coordinates.encoder
+    columns: dict[str, Any] = {}
+    if schema.n_classes:
+        columns["class"] = schema.classes[targets]
+    elif schema.target is not None:
+        columns["mean target"] = targets
     columns["count"] = balls.count.astype(np.int64)
     columns["weight"] = balls.weight * (rows.weight_unit or 1.0)
     columns["radius"] = balls.raw_radius
-    centres = (balls.centre * encoder.units + encoder.origins).T
+    centres = coordinates.in_table_units(balls.centre).T
     described = encoder.names(schema), encoder.sources, encoder.is_number, centres
     for name, source, is_number, centre in zip(*described, strict=True):
         if schema.columns[source].levels == ("",):  # the stand-in of a table where nothing varies

@@ -2,29 +2,42 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from dclassify.base import Classifier, Prediction, check_choice, check_integer, check_number
-from dclassify.base.learner import Learner
-from dclassify.base.state import require_encoder
+from dclassify.base import (
+    Classifier,
+    Prediction,
+    Regressor,
+    check_choice,
+    check_integer,
+    check_number,
+)
+from dclassify.base.state import require_array, require_encoder
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES, Encoder, Moments, find_encoding
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
-from dclassify.data.types import Codes, Floats
+from dclassify.data.types import Codes, Floats, Integers
 from dclassify.engine import Job, summarise, warn
+from dclassify.store import Checkpoint, Checkpointed, open_checkpoint
+from dclassify.svm.formulations import Solver
 from dclassify.svm.kernel import KINDS, MAX_DEGREE, Kernel
-from dclassify.svm.pairwise import OneVsOne
+from dclassify.svm.metric import Coordinates, Metric
+from dclassify.svm.metric_learning import learn_metric
+from dclassify.svm.pairwise import Machine, OneVsOne
 
 _KERNEL_DEFAULTS = {"gamma": "scale", "degree": 3, "coef0": 0}
 # Rows are predicted in runs of about this many decision values, which bounds memory.
 _VALUES_AT_ONCE = 2**22
 
 
-class KernelLearner(Learner):
+class KernelLearner(Checkpointed):
     """A learner with a kernel on encoded rows."""
+
+    _added_parameters: ClassVar[dict[str, Any]] = {"checkpoint": None}
 
     kernel: str
     gamma: float | str
@@ -34,6 +47,11 @@ class KernelLearner(Learner):
     scale: str | None
 
     encoder_: Encoder
+    metric_: Metric | None = None
+
+    @property
+    def _coordinates(self) -> Coordinates:
+        return Coordinates(self.encoder_, self.metric_)
 
     def _check_parameters(self) -> None:
         check_choice("kernel", self.kernel, KINDS)
@@ -41,17 +59,27 @@ class KernelLearner(Learner):
         check_integer("degree", self.degree, at_least=1, at_most=MAX_DEGREE)
         check_number("coef0", self.coef0)
         check_number("tol", self.tol, above=0)
-        check_choice("scale", self.scale, SCALES)
+        check_choice("scale", self.scale, ["learned", *SCALES])
 
     def _check_state(self) -> None:
         require_encoder(self.encoder_, self.schema_)
+        if self.metric_ is not None:
+            self.metric_.check(self.encoder_.width)
+
+    def _open_checkpoint(self, rows: Rows) -> Job[Checkpoint]:
+        return open_checkpoint(self, rows, self._seed(), free=())
 
     def _learn_kernel(self, rows: Rows) -> Job[Kernel]:
-        """Set `encoder_`, and give the kernel with its gamma worked out."""
+        """Set `encoder_` and `metric_`, and give the kernel with its gamma worked out."""
         ignores_origin = self.kernel in ("linear", "rbf")
-        self.encoder_, moments = yield from find_encoding(rows, self.scale, centre=ignores_origin)
+        scale = "robust" if self.scale == "learned" else self.scale
+        self.encoder_, moments = yield from find_encoding(rows, scale, centre=ignores_origin)
+        self.metric_, narrowing = None, 1.0
+        if self.scale == "learned":
+            self.metric_, narrowing = yield from learn_metric(rows, self.encoder_)
         if self.gamma == "scale":
-            gamma = 1 / ((yield from self._spread(rows, moments)) or 1.0)
+            spread = yield from self._spread(rows, moments)
+            gamma = (narrowing if self.kernel == "rbf" else 1) / (spread or 1.0)
         else:
             gamma = 1 / self.encoder_.width if self.gamma == "auto" else float(self.gamma)
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
@@ -59,6 +87,22 @@ class KernelLearner(Learner):
             if name not in kernel.parameters and getattr(self, name) != default:
                 warn(f"{name} has no effect with kernel={self.kernel!r}, whose formula lacks it.")
         return kernel
+
+    def _describe(self) -> list[str]:
+        if self.metric_ is None:
+            return ["Learned scales: none were clearly better"] if self.scale == "learned" else []
+        scales = self._scales_table()["scale"].nlargest(10)
+        kind = "Learned linear map" if len(self.metric_.mixed) else "Learned scales"
+        return [f"{kind}: {', '.join(f'{name} {scale:.2f}' for name, scale in scales.items())}"]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {} if self.metric_ is None else {"Learned scales": self._scales_table()}
+
+    def _scales_table(self) -> pd.DataFrame:
+        """How far the metric stretches a step along each encoded column."""
+        assert self.metric_ is not None
+        names = pd.Index(self.encoder_.names(self.schema_), name="column")
+        return pd.DataFrame({"scale": self.metric_.stretches}, names)
 
     def _spread(self, rows: Rows, raw: Moments) -> Job[float]:
         """The encoded columns' summed variance; unscaled, about their common mean as is usual."""
@@ -74,6 +118,42 @@ def _moments(rows: Rows, encoder: Encoder, block: Block) -> Moments:
     return Moments.of(encoder.transform(block.values, np.float64), rows.weights(block))
 
 
+class KernelRegressor(KernelLearner, Regressor):
+    """A subclass's `_learn` sets `kernel_`, `machine_` and `objective_`."""
+
+    kernel_: Kernel
+    machine_: Machine
+    objective_: Floats
+
+    @property
+    def support_(self) -> Integers:
+        return self.machine_.ids
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self.kernel_.check()
+        self.machine_.check(self.encoder_.width)
+        require_array("objective_", self.objective_, np.float64, [1])
+
+    def _target_unit(self, spread: float) -> float:
+        """The size of the target, whose standard deviation is `spread`, that defaults follow."""
+        return 1.0 if self.scale is None else spread
+
+    def _solver(self, spread: float, cost: float, max_steps: int | None = None) -> Solver:
+        # Violations are in the target's units: tol follows them as far as the function can.
+        return Solver(self.kernel_, self.tol * min(spread, max(cost, 1.0)), max_steps)
+
+    def _predict(self, block: Block) -> Floats:
+        return self.machine_.values(self.kernel_, self._coordinates.transform(block.values))
+
+    def _describe(self) -> list[str]:
+        return [
+            *super()._describe(),
+            f"Kernel: {self.kernel_}",
+            f"Support vectors: {len(self.support_):,}",
+        ]
+
+
 class PairwiseClassifier(KernelLearner, Classifier):
     """A subclass's `_learn` sets `encoder_` and `machines_`."""
 
@@ -82,6 +162,10 @@ class PairwiseClassifier(KernelLearner, Classifier):
     decision_function_shape: str = "ovr"
 
     machines_: OneVsOne
+
+    @property
+    def support_(self) -> Integers:
+        return self.machines_.ids
 
     def decision_function(self, X: Any) -> Any:
         """Decision values.
@@ -105,9 +189,12 @@ class PairwiseClassifier(KernelLearner, Classifier):
     def _has_probabilities(self) -> bool:
         return bool(self.probability)
 
+    def _lacks_probabilities(self) -> bool:
+        return self.machines_.lacks_sigmoids
+
     def _predict(self, block: Block) -> Prediction:
         if self.probability:
-            if self.machines_.lacks_sigmoids:
+            if self._lacks_probabilities():
                 raise ValueError("The model was fitted without probability=True. Fit it again.")
             return Prediction.from_scores(self._from_values(self.machines_.probabilities, block))
         return Prediction.from_scores(self._from_values(self._scores, block), "decision")
@@ -132,12 +219,13 @@ class PairwiseClassifier(KernelLearner, Classifier):
         """`finish` of the pairs' decision values."""
         self._check_parameters()  # those of prediction may be set after fitting
         runs = slices(len(block), max(1, _VALUES_AT_ONCE // len(self.classes_) ** 2))
-        matrices = (self.encoder_.transform(block.values[run]) for run in runs)
+        matrices = (self._coordinates.transform(block.values[run]) for run in runs)
         return np.concatenate([finish(self.machines_.decision_values(X)) for X in matrices])
 
     def _describe(self) -> list[str]:
         machines = self.machines_
         return [
+            *super()._describe(),
             f"Kernel: {machines.kernel}",
             f"Support vectors: {len(machines.ids):,}, for {len(machines.biases):,} class pairs",
         ]

@@ -9,7 +9,7 @@ from dclassify.base import check_integer, check_number
 from dclassify.base.state import require_array
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
-from dclassify.data.types import Floats, Integers, Singles
+from dclassify.data.types import Floats, Singles
 from dclassify.engine import Job
 from dclassify.svm.base import PairwiseClassifier
 from dclassify.svm.formulations import CClassification, Formulation, NuClassification, Solver
@@ -21,10 +21,6 @@ MAX_CLASSES = 1000
 
 class _ExactClassifier(PairwiseClassifier):
     max_iter: int | None
-
-    @property
-    def support_(self) -> Integers:
-        return self.machines_.ids
 
     @property
     def support_vectors_(self) -> Singles:
@@ -61,11 +57,12 @@ class _ExactClassifier(PairwiseClassifier):
             )
         totals = yield from rows.totals()
         self._check_feasible(totals.class_weights)
+        checkpoint = yield from self._open_checkpoint(rows)
         kernel = yield from self._learn_kernel(rows)
         formulation = self._formulation(Solver(kernel, self.tol, self.max_iter))
-        seed = derive_seed(self._seed(), "sigmoids") if self.probability else None
-        trainer = Trainer(rows, self.encoder_, kernel, formulation, seed)
-        trained = yield from trainer.pairs(totals.class_rows)
+        seed = derive_seed(checkpoint.seed, "sigmoids") if self.probability else None
+        trainer = Trainer(rows, self._coordinates, kernel, formulation, seed)
+        trained = yield from trainer.pairs(totals.class_rows, checkpoint)
         machines = {pair: result.machine for pair, result in trained.items()}
         self.machines_ = OneVsOne.assemble(kernel, totals.class_rows > 0, machines)
         self.objective_ = np.array(
@@ -101,8 +98,9 @@ class SVC(_ExactClassifier):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"robust", "standard", "minmax", None}
-        How numeric columns are scaled. Categories become 0/1 columns.
+    scale : {"robust", "learned", "standard", "minmax", None}
+        How numeric columns are scaled. Categories become 0/1 columns. "learned" also stretches the
+        directions that matter for the target, if held-out rows agree.
     multiclass : {"dag", "vote"}
         Drop the loser of the first and last remaining class until one is left, or count wins.
     decision_function_shape : {"ovr", "ovo"}
@@ -114,6 +112,8 @@ class SVC(_ExactClassifier):
         Factors for the rows' weights, by class.
     random_state : int or None
         Seeds the folds of `probability`. Nothing else is random.
+    checkpoint : path or None
+        A folder for finished work. The same fit, run again, goes on from there.
 
     Attributes
     ----------
@@ -140,6 +140,7 @@ class SVC(_ExactClassifier):
         probability: bool = False,
         class_weight: Any = None,
         random_state: int | None = None,
+        checkpoint: Any = None,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -154,6 +155,7 @@ class SVC(_ExactClassifier):
         self.probability = probability
         self.class_weight = class_weight
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -184,8 +186,9 @@ class NuSVC(_ExactClassifier):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"robust", "standard", "minmax", None}
-        How numeric columns are scaled. Categories become 0/1 columns.
+    scale : {"robust", "learned", "standard", "minmax", None}
+        How numeric columns are scaled. Categories become 0/1 columns. "learned" also stretches the
+        directions that matter for the target, if held-out rows agree.
     multiclass : {"dag", "vote"}
         Drop the loser of the first and last remaining class until one is left, or count wins.
     decision_function_shape : {"ovr", "ovo"}
@@ -197,6 +200,8 @@ class NuSVC(_ExactClassifier):
         Factors for the rows' weights, by class.
     random_state : int or None
         Seeds the folds of `probability`. Nothing else is random.
+    checkpoint : path or None
+        A folder for finished work. The same fit, run again, goes on from there.
 
     Attributes
     ----------
@@ -224,6 +229,7 @@ class NuSVC(_ExactClassifier):
         probability: bool = False,
         class_weight: Any = None,
         random_state: int | None = None,
+        checkpoint: Any = None,
     ) -> None:
         self.nu = nu
         self.kernel = kernel
@@ -238,6 +244,7 @@ class NuSVC(_ExactClassifier):
         self.probability = probability
         self.class_weight = class_weight
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

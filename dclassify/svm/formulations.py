@@ -5,7 +5,7 @@ A row's weight multiplies its box. Regression has two variables a row, one per s
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -29,6 +29,15 @@ class Fit:
     steps: int
 
 
+class Posed(NamedTuple):
+    """The solver's variables."""
+
+    rows: np.ndarray
+    signs: np.ndarray
+    linear: np.ndarray | float
+    upper: np.ndarray
+
+
 class Formulation(Protocol):
     def fit(self, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Fit:
         """In classification the target is +1 or -1, and both occur."""
@@ -42,13 +51,16 @@ class Solver:
     tol: float
     max_steps: int | None = None
 
-    def fit_of(self, solution: Solution, coefficients: np.ndarray, divisor: float = 1.0) -> Fit:
-        if not solution.converged:
+    def warn_unless(self, converged: bool) -> None:
+        if not converged:
             warn(
                 "The SVM solver stopped before it reached tol, so the model is approximate. "
                 "Use scale='robust' or a smaller C, or raise max_iter or tol.",
                 ConvergenceWarning,
             )
+
+    def fit_of(self, solution: Solution, coefficients: np.ndarray, divisor: float = 1.0) -> Fit:
+        self.warn_unless(solution.converged)
         objective = solution.objective / divisor**2
         return Fit(coefficients / divisor, solution.bias / divisor, objective, solution.steps)
 
@@ -61,8 +73,11 @@ class CClassification:
     solver: Solver
     C: float
 
+    def pose(self, target: np.ndarray, weights: np.ndarray) -> Posed:
+        return Posed(np.arange(len(target)), target, -1.0, self.C * weights)
+
     def fit(self, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Fit:
-        solution = self.solver.on(X)(target, -1.0, self.C * weights)
+        solution = self.solver.on(X)(*self.pose(target, weights)[1:])
         return self.solver.fit_of(solution, target * solution.alpha)
 
 
@@ -112,6 +127,9 @@ class EpsilonRegression:
     C: float
     epsilon: float
 
+    def pose(self, target: np.ndarray, weights: np.ndarray) -> Posed:
+        return _pose_tube(target, self.C * weights, self.epsilon)
+
     def fit(self, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Fit:
         return _fit_tube(self.solver, X, target, self.C * weights, self.epsilon, None)
 
@@ -128,6 +146,15 @@ class NuRegression:
         return _fit_tube(self.solver, X, target, box, 0.0, start)
 
 
+# These start from zero, so each block can pose its own variables. The nu forms do not.
+CostFormulation = CClassification | EpsilonRegression
+
+
+def _pose_tube(target: np.ndarray, box: np.ndarray, epsilon: float) -> Posed:
+    signs, rows = np.repeat([1.0, -1.0], len(target)), np.tile(np.arange(len(target)), 2)
+    return Posed(rows, signs, epsilon - signs * target[rows], box[rows])
+
+
 def _fit_tube(
     solver: Solver,
     X: np.ndarray,
@@ -138,11 +165,8 @@ def _fit_tube(
 ) -> Fit:
     """With a `start`, its sums are kept, and they set the tube's width in place of `epsilon`."""
     centre = float(np.median(target))  # an offset would cost the scores their precision
-    signs, rows = np.repeat([1.0, -1.0], len(X)), np.tile(np.arange(len(X)), 2)
-    linear = epsilon - signs * (target - centre)[rows]
-    solution = solver.on(X)(
-        signs, linear, box[rows], start, rows=rows, fixed_sums=start is not None
-    )
+    rows, signs, linear, upper = _pose_tube(target - centre, box, epsilon)
+    solution = solver.on(X)(signs, linear, upper, start, rows=rows, fixed_sums=start is not None)
     fit = solver.fit_of(solution, np.bincount(rows, signs * solution.alpha))
     return replace(fit, bias=fit.bias + centre)
 

@@ -1,10 +1,11 @@
 """The four kernels, and sums of their values over many vectors.
 
-No kernel matrix is ever held beyond a working set's: sums are formed panel by panel in `simd`.
+The solver holds no kernel matrix beyond a working set's: `simd` forms sums panel by panel.
 Rows are cut into tiles for the machine's idle threads. A row's sum is added up in the order of the
 vectors whatever the tiles are, so it is the same for any number of threads and any batch.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ _PARAMETERS = {
 # In multiply-adds, a tile is about a millisecond: worth a thread, and quick to cancel.
 _TILE_WORK = 30_000_000
 _WORK_PER_TERM = 8  # a kernel function, or a coefficient
+_TILE_VALUES = 2**19  # of a tile that is read twice, and should still be in the cache
 _LARGEST_VALUE = 1e30  # leaves room for sums in float32
 
 
@@ -52,6 +54,11 @@ class Kernel:
         """The names of those that appear in this kernel's formula."""
         return _PARAMETERS[self.name]
 
+    @property
+    def formula(self) -> tuple[int, float, int, float]:
+        """The kernel as `simd` takes it."""
+        return KINDS[self.name], float(self.gamma), int(self.degree), float(self.coef0)
+
     def check(self) -> None:
         is_known = self.name in KINDS and self.degree in range(1, MAX_DEGREE + 1)
         require(is_known and 0 < self.gamma < np.inf and np.isfinite(self.coef0), "the kernel")
@@ -70,11 +77,23 @@ class Kernel:
         products = self.gamma * products + self.coef0
         return products**self.degree if self.name == "poly" else np.tanh(products)
 
+    def require_range(self, X: np.ndarray) -> None:
+        """Refuse rows whose kernel values would overflow."""
+        with np.errstate(over="ignore"):
+            largest = np.float64(np.einsum("ij,ij->i", X, X).max(initial=0))
+            if self.name == "poly":
+                largest = max(largest, (self.gamma * largest + abs(self.coef0)) ** self.degree)
+        if not largest <= _LARGEST_VALUE:
+            raise ValueError(
+                f"The {self.name} kernel overflows on this table. "
+                "Use scale='robust', or a smaller gamma or degree."
+            )
+
     def expand(self, X: np.ndarray, vectors: np.ndarray, coefficients: Any) -> np.ndarray:
         """`K(X, vectors) @ coefficients`, which are a vector or a dense or sparse matrix."""
         if coefficients.ndim == 1:
             return self.expand(X, vectors, coefficients[:, None])[:, 0]
-        if self.name == "linear":
+        if self.name == "linear" or not len(vectors):
             return X @ (coefficients.T @ np.asarray(vectors, np.float64)).T
         table = sparse.csr_array(coefficients, dtype=np.float64)
         arrays = table.indptr.astype(np.int64), table.indices.astype(np.int64), table.data.copy()
@@ -103,31 +122,13 @@ class Points:
         dense, *_, entries = self._vectors
         return 1 + (dense.size + entries.size) // len(self.X)
 
-    @property
-    def _formula(self) -> tuple[int, float, int, float]:
-        kernel = self.kernel
-        return KINDS[kernel.name], float(kernel.gamma), int(kernel.degree), float(kernel.coef0)
-
-    def require_range(self) -> None:
-        """Refuse rows whose kernel values would overflow."""
-        kernel, largest = self.kernel, float(np.einsum("ij,ij->i", self.X, self.X).max())
-        if kernel.name == "poly":
-            with np.errstate(over="ignore"):
-                base = np.float64(kernel.gamma * largest + abs(kernel.coef0))
-                largest = max(largest, base**kernel.degree)
-        if not largest <= _LARGEST_VALUE:
-            raise ValueError(
-                f"The {kernel.name} kernel overflows on this table. "
-                "Use scale='robust', or a smaller gamma or degree."
-            )
-
     def pack(self, rows: np.ndarray) -> np.ndarray:
         """`rows` in the form that `expand` takes."""
         if self.kernel.name == "linear":
             return self.X[rows].astype(np.float64)
-        return self._panels(rows)
+        return self.panels(rows)
 
-    def _panels(self, rows: np.ndarray) -> np.ndarray:
+    def panels(self, rows: np.ndarray) -> np.ndarray:
         return packing.pack_panels(self._vectors, rows, self.X.shape[1], simd.WIDTH)
 
     def block(self, rows: np.ndarray) -> tuple:
@@ -135,12 +136,12 @@ class Points:
 
         It is the matrix, its diagonal, and the `source` from which `simd.fill_row` computes a row.
         """
-        panels, vectors = self._panels(rows), packing.select(self._vectors, rows)
+        panels, vectors = self.panels(rows), packing.select(self._vectors, rows)
         matrix = np.empty((len(rows), len(panels) * simd.WIDTH), np.float32)
         diagonal = np.ones(matrix.shape[1], np.float32)
         if self.kernel.name != "rbf":
             diagonal[: len(rows)] = self.kernel.of_products(vectors[1].astype(np.float64))
-        return matrix, diagonal, (self._formula, panels, vectors)
+        return matrix, diagonal, (self.kernel.formula, panels, vectors)
 
     def expand(self, packed: np.ndarray, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """`K(packed rows, vectors) @ factors`, which may be padded at the end."""
@@ -153,7 +154,7 @@ class Points:
         self, panels: np.ndarray, vectors: np.ndarray, coefficients: tuple, n_outputs: int
     ) -> np.ndarray:
         """Like `expand`, for the arrays of a CSR matrix with `n_outputs` columns."""
-        formula, packed = self._formula, packing.select(self._vectors, vectors)
+        formula, packed = self.kernel.formula, packing.select(self._vectors, vectors)
         dense, *_, entries = packed
         n_terms = len(vectors) + len(coefficients[2])
         work = simd.WIDTH * (_WORK_PER_TERM * n_terms + dense.size + entries.size)
@@ -166,6 +167,38 @@ class Points:
 
         parallel_map(add_tile, [slice(at, at + step) for at in range(0, len(panels), step)])
         return sums.transpose(0, 2, 1).reshape(len(panels) * simd.WIDTH, n_outputs)
+
+
+class Tiles:
+    """Rows that are packed once, for their kernel values with any centres.
+
+    A tile has a row for each centre and a last row of ones, for the bias.
+    """
+
+    def __init__(self, kernel: Kernel, X: np.ndarray) -> None:
+        points = Points.of(kernel, X)
+        self._formula, self._layout, self._n_rows = kernel.formula, points.layout, len(X)
+        self._panels = points.panels(np.arange(len(X)))
+
+    def against(
+        self, centres: np.ndarray, n_values: int = _TILE_VALUES
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Runs of the rows, each with its tile of about `n_values`."""
+        vectors = packing.pack_vectors(_as_matrix(centres), self._layout)
+        # An odd number of panels keeps a tile's rows out of each other's cache sets.
+        step = (n_values // (len(centres) + 1) // simd.WIDTH) | 1
+        for at in range(0, len(self._panels), step):
+            stop_if_cancelled()
+            panels, first = self._panels[at : at + step], at * simd.WIDTH
+            tile = np.empty((len(centres) + 1, len(panels) * simd.WIDTH), np.float32)
+            simd.fill_rows((self._formula, panels, vectors), tile[:-1])
+            tile[-1] = 1
+            tile = tile[:, : self._n_rows - first]
+            yield slice(first, first + tile.shape[1]), tile
+
+    def matrix(self, centres: np.ndarray) -> np.ndarray:
+        """All the tiles, side by side."""
+        return np.hstack([tile for _, tile in self.against(centres)])
 
 
 def _as_matrix(X: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ once. The decision DAG is that of Platt, Cristianini and Shawe-Taylor (2000).
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,12 @@ class Machine:
         _check_vectors(self.ids, self.vectors, width)
         require_array("the coefficients", self.coefficients, np.float64, [len(self.ids)])
         require(np.isfinite(self.coefficients).all() and np.isfinite(self.bias), "a coefficient")
+
+
+class Trained(NamedTuple):
+    machine: Machine
+    objective: float
+    steps: int
 
 
 @stored_as("svm.OneVsOne")

@@ -1,26 +1,22 @@
 """SVR and NuSVR: one exact machine, with a tube around its function in which errors are free."""
 
+from typing import Any
+
 import numpy as np
 
-from dclassify.base import Regressor, check_integer, check_number
+from dclassify.base import check_integer, check_number
 from dclassify.base.regressor import find_target_moments
-from dclassify.base.state import require_array
-from dclassify.data.block import Block
 from dclassify.data.table import Rows
-from dclassify.data.types import Floats, Integers, Singles
+from dclassify.data.types import Floats, Singles
 from dclassify.engine import Job
-from dclassify.svm.base import KernelLearner
+from dclassify.svm.base import KernelRegressor
 from dclassify.svm.formulations import EpsilonRegression, Formulation, NuRegression, Solver
 from dclassify.svm.training import Trainer
 
 
-class _ExactRegressor(KernelLearner, Regressor):
+class _ExactRegressor(KernelRegressor):
     C: float | None
     max_iter: int | None
-
-    @property
-    def support_(self) -> Integers:
-        return self.machine_.ids
 
     @property
     def support_vectors_(self) -> Singles:
@@ -39,34 +35,23 @@ class _ExactRegressor(KernelLearner, Regressor):
         check_number("C", self.C, above=0, also=[None])
         check_integer("max_iter", self.max_iter, at_least=1, also=[None])
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        self.kernel_.check()
-        self.machine_.check(self.encoder_.width)
-        require_array("objective_", self.objective_, np.float64, [1])
-
     def _learn(self, rows: Rows) -> Job[None]:
+        checkpoint = yield from self._open_checkpoint(rows)
         totals = yield from rows.totals()
         target = yield from find_target_moments(rows)
         self.kernel_ = yield from self._learn_kernel(rows)
         spread = float(np.sqrt(target.variance[0])) or 1.0
-        unit = 1.0 if self.scale is None else spread
+        unit = self._target_unit(spread)
         cost = unit if self.C is None else self.C
-        # Violations are in the target's units: tol follows them as far as the function can.
-        solver = Solver(self.kernel_, self.tol * min(spread, max(cost, 1.0)), self.max_iter)
-        trainer = Trainer(rows, self.encoder_, self.kernel_, self._formulation(solver, cost, unit))
-        self.machine_, objective, self.n_iter_ = yield from trainer.regression(totals.n_rows)
-        self.objective_ = np.array([objective])
+        formulation = self._formulation(self._solver(spread, cost, self.max_iter), cost, unit)
+        trainer = Trainer(rows, self._coordinates, self.kernel_, formulation)
+        trained = yield from trainer.regression(totals.n_rows, checkpoint)
+        self.machine_, self.n_iter_ = trained.machine, trained.steps
+        self.objective_ = np.array([trained.objective])
 
     def _formulation(self, solver: Solver, cost: float, unit: float) -> Formulation:
         """`unit` is the size of the target that defaults are relative to."""
         raise NotImplementedError
-
-    def _predict(self, block: Block) -> Floats:
-        return self.machine_.values(self.kernel_, self.encoder_.transform(block.values))
-
-    def _describe(self) -> list[str]:
-        return [f"Kernel: {self.kernel_}", f"Support vectors: {len(self.support_):,}"]
 
 
 class SVR(_ExactRegressor):
@@ -92,8 +77,11 @@ class SVR(_ExactRegressor):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"robust", "standard", "minmax", None}
-        How numeric columns are scaled. Categories become 0/1 columns.
+    scale : {"robust", "learned", "standard", "minmax", None}
+        How numeric columns are scaled. Categories become 0/1 columns. "learned" also stretches the
+        directions that matter for the target, if held-out rows agree.
+    checkpoint : path or None
+        A folder for finished work. The same fit, run again, goes on from there.
 
     Attributes
     ----------
@@ -116,6 +104,7 @@ class SVR(_ExactRegressor):
         tol: float = 1e-3,
         max_iter: int | None = None,
         scale: str | None = "robust",
+        checkpoint: Any = None,
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -126,6 +115,7 @@ class SVR(_ExactRegressor):
         self.tol = tol
         self.max_iter = max_iter
         self.scale = scale
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -158,8 +148,11 @@ class NuSVR(_ExactRegressor):
         The largest violation of optimality that may remain.
     max_iter : int or None
         A limit on one machine's solver steps; None is 20 million plus 1,000 a variable.
-    scale : {"robust", "standard", "minmax", None}
-        How numeric columns are scaled. Categories become 0/1 columns.
+    scale : {"robust", "learned", "standard", "minmax", None}
+        How numeric columns are scaled. Categories become 0/1 columns. "learned" also stretches the
+        directions that matter for the target, if held-out rows agree.
+    checkpoint : path or None
+        A folder for finished work. The same fit, run again, goes on from there.
 
     Attributes
     ----------
@@ -182,6 +175,7 @@ class NuSVR(_ExactRegressor):
         tol: float = 1e-3,
         max_iter: int | None = None,
         scale: str | None = "robust",
+        checkpoint: Any = None,
     ) -> None:
         self.nu = nu
         self.C = C
@@ -192,6 +186,7 @@ class NuSVR(_ExactRegressor):
         self.tol = tol
         self.max_iter = max_iter
         self.scale = scale
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -172,6 +172,12 @@ def fill_row(source: tuple, j: int, out: np.ndarray) -> None:
 
 
 @nonallocating_kernel
+def fill_rows(source: tuple, out: np.ndarray) -> None:
+    for j in range(out.shape[0]):
+        fill_row(source, j, out)
+
+
+@nonallocating_kernel
 def weighted_sums(
     formula: tuple, panels: np.ndarray, vectors: tuple, coefficients: tuple, sums: np.ndarray
 ) -> None:

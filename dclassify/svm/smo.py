@@ -9,7 +9,7 @@ Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,14 @@ class Variables(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     groups: np.ndarray
+
+    @classmethod
+    def of(
+        cls, score: np.ndarray, beta: np.ndarray, bounds: np.ndarray, groups: Any = None
+    ) -> "Variables":
+        """Each variable lies between zero and its bound. By default they form one group."""
+        groups = np.array([0, len(score)]) if groups is None else groups
+        return cls(score, beta, np.minimum(bounds, 0), np.maximum(bounds, 0), groups)
 
     @property
     def spans(self) -> list[slice]:

@@ -74,18 +74,17 @@ def solve(
     order, groups = _arrange(signs, fixed_sums)
     slopes = signs * linear
     bounds = (signs * upper)[order]
-    low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
-    variables = smo.Variables(-slopes[order], (signs * alpha)[order], low, high, groups)
+    variables = smo.Variables.of(-slopes[order], (signs * alpha)[order], bounds, groups)
     # A linear machine does not depend on the origin, but float32 products do.
     origin = (
         X.mean(axis=0, dtype=np.float64).astype(np.float32) if kernel.name == "linear" else None
     )
     points = Points.of(kernel, X if origin is None else X - origin)
-    points.require_range()
+    kernel.require_range(points.X)
     problem = Problem(points, rows[order], variables)
     if start is not None:
         problem.update_scores(np.arange(len(X)), np.bincount(rows, signs * alpha, len(X)))
-    steps = problem.minimise(tol, max_steps or 20_000_000 + 1000 * len(signs))
+    steps = problem.minimise(tol, max_steps or default_steps(len(signs)))
 
     outputs = -slopes
     outputs[order] -= variables.score
@@ -105,6 +104,10 @@ def solve(
         converged=violation.gap <= tol,
         steps=steps,
     )
+
+
+def default_steps(n_variables: int) -> int:
+    return 20_000_000 + 1000 * n_variables
 
 
 def _balanced(alpha: np.ndarray, signs: np.ndarray) -> np.ndarray:

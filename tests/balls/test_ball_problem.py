@@ -68,7 +68,8 @@ def test_the_objective_is_the_optimum(kernel, C, radius_scale, refinements, gap)
 def test_with_a_ball_per_row_it_is_the_svm(kernel, radius_scale):
     X, y = two_clouds(300)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
-    settings = {"kernel": kernel, "gamma": 0.1, "C": 2, "tol": 1e-5}
+    settings = {"kernel": kernel, "C": 2, "tol": 1e-5, "scale": "learned"}
+    settings |= {} if kernel == "linear" else {"gamma": 0.1}
     balls = dc.SupportBallMachine(radius_scale=radius_scale, **settings).fit(X, y, weights)
     exact = dc.SVC(**settings).fit(X, y, weights)
     assert balls.effective_C_ == [2]

@@ -6,8 +6,8 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 import dclassify as dc
 from dclassify.balls import tree
-from dclassify.balls.compression import share_out
 from dclassify.balls.features import Balls
+from dclassify.svm.sampling import share_out
 
 
 def blobs(n_rows=3000, seed=0):

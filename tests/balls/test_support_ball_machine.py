@@ -16,6 +16,10 @@ def checkerboard(n_rows, seed):
     return X, X.astype(int).sum(axis=1) % 2
 
 
+def ball_problem(**settings):
+    return dc.SupportBallMachine(scale="robust", refit=False, **settings)
+
+
 @pytest.fixture
 def sampled_guide(monkeypatch):
     """Makes a small table large: refinement then sees a sample, and a last pass sees every row."""
@@ -26,8 +30,8 @@ def sampled_guide(monkeypatch):
 def test_refinement_beats_plain_balls_and_a_sample():
     (X, y), test = checkerboard(30_000, 0), checkerboard(10_000, 1)
     settings = {"C": 10, "gamma": 4}
-    refined = dc.SupportBallMachine(max_balls=600, **settings).fit(X, y)
-    plain = dc.SupportBallMachine(max_balls=600, refinements=0, **settings).fit(X, y)
+    refined = ball_problem(max_balls=600, **settings).fit(X, y)
+    plain = ball_problem(max_balls=600, refinements=0, **settings).fit(X, y)
     sample = dc.SVC(**settings).fit(X[:600], y[:600])
     assert len(refined.balls_) <= 600
     assert refined.score(*test) > max(0.985, plain.score(*test), sample.score(*test))
@@ -36,7 +40,7 @@ def test_refinement_beats_plain_balls_and_a_sample():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_it_beats_a_larger_sample_where_balls_are_wide(n_classes):
     (X, y), test = make_arrays(40_000, 16, n_classes, seed=1), make_arrays(10_000, 16, n_classes)
-    balls = dc.SupportBallMachine(max_balls=1500).fit(X, y)
+    balls = ball_problem(max_balls=1500).fit(X, y)
     assert balls.score(*test) > dc.SVC().fit(X[:3000], y[:3000]).score(*test)
 
 
@@ -59,16 +63,21 @@ def test_a_rare_class_is_still_predicted(sampled_guide):
     assert model.effective_C_[0] < 0.5 < model.effective_C_[1]
 
 
-def test_class_weights_move_the_boundary():
+@pytest.mark.parametrize(("refit", "least_shift"), [(False, 0.1), (True, 0.08)])
+def test_class_weights_move_the_boundary(refit, least_shift):
+    """The rule of least weighted error moves by 0.09 of the rows. A hinge loss moves further."""
     X, y = make_arrays(5000, 4)
-    even, tilted = (dc.SupportBallMachine(max_balls=200, class_weight=w) for w in (None, {1: 6}))
-    assert tilted.fit(X, y).predict(X).mean() > even.fit(X, y).predict(X).mean() + 0.1
+    model = dc.SupportBallMachine(max_balls=200, scale="robust", refit=refit)
+    even = model.fit(X, y).predict(X).mean()
+    assert model.set_params(class_weight={1: 6}).fit(X, y).predict(X).mean() > even + least_shift
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_probabilities_are_calibrated_on_rows(n_classes):
+@pytest.mark.parametrize("refit", [False, True])
+def test_probabilities_are_calibrated_on_rows(n_classes, refit):
     (X, y), (T, t) = make_arrays(6000, 4, n_classes, seed=1), make_arrays(6000, 4, n_classes)
-    model = dc.SupportBallMachine(max_balls=300, probability=True, random_state=0).fit(X, y)
+    model = dc.SupportBallMachine(max_balls=300, probability=True, random_state=0, refit=refit)
+    model.fit(X, y)
     probabilities = model.predict_proba(T)
     assert probabilities.max(axis=1).mean() == pytest.approx(model.score(T, t), abs=0.03)
     assert log_loss(t, probabilities) < 0.5 * np.log(n_classes)
@@ -100,7 +109,7 @@ def test_a_class_without_weight_keeps_its_column(absent, messy):
 def test_a_table_of_few_distinct_rows_is_solved_exactly():
     X = np.random.default_rng(0).integers(0, 3, (4000, 2)).astype(float)
     y = X.sum(axis=1) + np.random.default_rng(1).normal(size=4000) > 2
-    balls, exact = dc.SupportBallMachine(max_balls=200).fit(X, y), dc.SVC().fit(X, y)
+    balls, exact = ball_problem(max_balls=200).fit(X, y), dc.SVC().fit(X, y)
     assert balls.decision_function(X) == pytest.approx(exact.decision_function(X), abs=0.01)
 
 

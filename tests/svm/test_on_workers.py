@@ -18,7 +18,9 @@ from sklearn.exceptions import ConvergenceWarning
 import dclassify as dc
 from dclassify.data.encoding import find_encoder
 from dclassify.data.table import Table
+from dclassify.store import Checkpoint
 from dclassify.svm import training
+from dclassify.svm.metric import Coordinates
 
 X, y = make_blobs(400, 3, centers=4, cluster_std=3.5, random_state=0)
 
@@ -39,7 +41,8 @@ def test_a_pairs_task_gets_its_two_classes_alone_and_both_workers_get_pairs(clus
 
     with Table(X, y, task="classification") as table:
         encoder = table.run(find_encoder(table.rows, None))
-        reports = table.run(Reporter(table.rows, encoder, None, None).pairs(np.bincount(y)))
+        reporter = Reporter(table.rows, Coordinates(encoder), None, None)
+        reports = table.run(reporter.pairs(np.bincount(y), Checkpoint(None, 0)))
     assert len(reports) == 6
     for pair, (_, ids) in reports.items():
         assert np.array_equal(ids, np.flatnonzero(np.isin(y, pair)))
