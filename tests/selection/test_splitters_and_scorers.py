@@ -20,7 +20,7 @@ GROUPS = RANDOM.integers(12, size=120)
         model_selection.TimeSeriesSplit(3, gap=5),
         model_selection.ShuffleSplit(3, random_state=0),
         model_selection.PredefinedSplit(np.arange(120) % 3 - 1),
-        [(np.arange(50), np.arange(60, 90)), (np.arange(120) > 30, range(20))],
+        [(np.arange(50), np.arange(60, 90)), (np.arange(120) > 30, np.arange(20))],
     ],
     ids=lambda cv: type(cv).__name__,
 )
