@@ -8,11 +8,14 @@ import click
 from dclassify.cli.shared import (
     Cluster,
     Reader,
+    check_writable,
     cluster_options,
     json_option,
     print_json,
     print_table,
     reading_options,
+    report_option,
+    write_model_report,
 )
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 20
@@ -22,16 +25,19 @@ TYPES = {"b": "boolean", "M": "date", "m": "time", **dict.fromkeys("iuf", "numbe
 @click.command()
 @click.argument("path", metavar="MODEL_OR_DATA")
 @json_option
+@report_option
 @reading_options
 @cluster_options
-def command(path: str, as_json: bool, reader: Reader, cluster: Cluster) -> None:
+def command(path: str, as_json: bool, report: str | None, reader: Reader, cluster: Cluster) -> None:
     """Describe a model file, or show how a table is read.
 
     For a table it lists each column's type, missing cells and values.
     """
     if _is_model(path):
-        _describe_model(path, as_json)
+        _describe_model(path, as_json, report)
         return
+    if report:
+        raise click.UsageError(f"--report is for a model file, and {path} is not one.")
     with cluster.connect():
         survey = reader.survey(path)
         columns = _summarise(survey)
@@ -51,10 +57,13 @@ def _is_model(path: str) -> bool:
     return path.lower().endswith(".dcm")
 
 
-def _describe_model(path: str, as_json: bool) -> None:
+def _describe_model(path: str, as_json: bool, report: str | None) -> None:
     import dclassify as dc
 
+    if report:
+        check_writable(report, path)
     model = dc.load(path)
+    write_model_report(model, report)
     if not as_json:
         click.echo(model.describe())
         return

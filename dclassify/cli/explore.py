@@ -1,5 +1,6 @@
 """`dclassify explore`: edit a tree or a Bayes network in the browser."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,6 +15,8 @@ from dclassify.cli.shared import (
     Targets,
     check_writable,
     cluster_options,
+    function_option,
+    load_model,
     note,
     reading_options,
     target_options,
@@ -36,6 +39,7 @@ NEW_MODELS = {"tree": ("classification", "regression"), "bayes": ("classificatio
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1.")
 @click.option("--browser/--no-browser", default=True, help="Open the page, or print its address.")
+@function_option
 @target_options
 @reading_options
 @cluster_options
@@ -44,6 +48,7 @@ def command(
     data: str,
     out: str | None,
     test: str | None,
+    functions: Sequence[str],
     targets: Targets,
     reader: Reader,
     cluster: Cluster,
@@ -60,7 +65,7 @@ def command(
 
     model = schema = None
     if model_path not in NEW_MODELS:
-        model = dc.load(model_path)
+        model = load_model(model_path, functions)
         page_for(model)
         schema = model.schema_
         if targets.target and set(targets.target) != set(schema.target_names):

@@ -23,6 +23,7 @@ from dclassify.cli.shared import (
 @click.argument("data")
 @click.option("--out", metavar="PATH", help=".csv, .parquet or .xlsx. Else CSV on standard output.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy to the result. Repeatable.")
+@click.option("--keep-all", is_flag=True, help="Copy every column of DATA to the result.")
 @unmatched_option
 @function_option
 @click.option("--members", is_flag=True, help="Add the columns of an integration's members.")
@@ -33,6 +34,7 @@ def command(
     data: str,
     out: str | None,
     keep: Sequence[str],
+    keep_all: bool,
     unmatched: str | None,
     functions: Sequence[str],
     members: bool,
@@ -58,9 +60,8 @@ def command(
     options = {"members": True} if members else {}
     with cluster.connect():
         frame = reader.read(data, model.schema_)
-        result = model.predict_table(
-            frame, keep=find_columns(keep, list(frame.columns), "--keep"), **options
-        )
+        kept = find_columns(keep, list(frame.columns), "--keep")
+        result = model.predict_table(frame, keep=keep_all or kept, **options)
         if out:
             write_table(result, out)
             note(f"Wrote {frame.divisions[-1] + 1:,} rows to {out}.")

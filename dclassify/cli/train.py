@@ -1,7 +1,8 @@
 """`dclassify train`: fit a model to a table, or add to an ensemble, and save it."""
 
-import time
+from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 import click
@@ -13,11 +14,15 @@ from dclassify.cli.shared import (
     Targets,
     check_writable,
     cluster_options,
+    function_option,
+    load_model,
     model_options,
     note,
     note_resumption,
     reading_options,
+    report_option,
     target_options,
+    write_model_report,
 )
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
@@ -31,6 +36,10 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
 @click.option(
     "--continue", "earlier", metavar="MODEL", help="Add to this ensemble; --set n_estimators."
 )
+@function_option
+@click.option("--groups", metavar="COLUMN", help="The groups given to cv: not a feature.")
+@click.option("--time", metavar="COLUMN", help="The time given to cv: not a feature.")
+@report_option
 @reading_options
 @cluster_options
 def command(
@@ -39,6 +48,10 @@ def command(
     targets: Targets,
     choice: ModelChoice,
     earlier: str | None,
+    functions: Sequence[str],
+    groups: str | None,
+    time: str | None,
+    report: str | None,
     reader: Reader,
     cluster: Cluster,
 ) -> None:
@@ -46,32 +59,42 @@ def command(
 
     DATA is a CSV, TSV, Excel or Parquet file, a folder of them, or a quoted glob.
     """
-    check_writable(out, data)
+    inputs = [data, *choice.files()]
+    check_writable(out, *inputs)
+    if report:
+        check_writable(report, out, *inputs, *filter(None, [earlier]))
+    if functions and not earlier:
+        raise click.UsageError("--function is for --continue. Use --set NAME=MODULE:FUNCTION.")
     if out.lower().endswith(TABLE_SUFFIXES):
         raise click.UsageError(
             f"--out is the model file, and {out} names a table. End it with .dcm."
         )
     import dclassify as dc
+    from dclassify.io.readers.names import find_column
 
     if earlier:
-        model = _reopened(dc.load(earlier), choice)
+        model = _reopened(load_model(earlier, functions), choice)
         targets, tasks = _as_before(targets, model), []
     else:
         model, tasks = None, choice.tasks()
     with cluster.connect():
-        started = time.perf_counter()
+        started = perf_counter()
         problem = targets.pose(reader.read(data, model.schema_ if earlier else None), tasks)
+        flags = {"--groups": groups, "--time": time}
+        columns = list(problem.frame.columns)
+        ignored = [find_column(name, columns, flag) for flag, name in flags.items() if name]
         if earlier:
-            _recall_weights(problem, model.schema_)
+            _recall_weights(problem, model.schema_, ignored)
         else:
             model = choice.build(problem.task)
         note_resumption(model, "members")
-        model.fit(problem.frame, problem.target, sample_weight=problem.weight)
+        model.fit(problem.frame, problem.target, sample_weight=problem.weight, ignore=ignored)
         if earlier:
             model.set_params(warm_start=False)
         dc.save(model, out)
     click.echo(model.describe())
-    note(f"Trained in {time.perf_counter() - started:.1f} s and saved as {out}.")
+    note(f"Trained in {perf_counter() - started:.1f} s and saved as {out}.")
+    write_model_report(model, report)
 
 
 def _reopened(model: Any, choice: ModelChoice) -> Any:
@@ -82,7 +105,7 @@ def _reopened(model: Any, choice: ModelChoice) -> Any:
         raise click.UsageError(
             f"--continue is for bagging and boosting, and this model is a {type(model).__name__}."
         )
-    size = model.n_estimators
+    size = model.n_estimators if isinstance(model.n_estimators, int) else len(model.history_)
     choice.adjust(model.set_params(warm_start=True, checkpoint=None))
     if isinstance(model.n_estimators, int) and model.n_estimators <= size:
         raise click.UsageError(f"To add members, give --set n_estimators=N with N over {size}.")
@@ -96,11 +119,11 @@ def _as_before(targets: Targets, model: Any) -> Targets:
     return replace(targets, target=targets.target or schema.target_names, task=schema.task)
 
 
-def _recall_weights(problem: Any, schema: Any) -> None:
+def _recall_weights(problem: Any, schema: Any, ignored: Sequence[str]) -> None:
     """A model does not store which column weighted its rows, so a forgotten flag would not show."""
     from dclassify.data.schema import listing
 
-    known = {*schema.inputs, *schema.target_names}
+    known = {*schema.inputs, *schema.target_names, *ignored}
     spare = [name for name in problem.frame._meta.select_dtypes("number") if name not in known]
     if spare and not problem.weight:
         note(

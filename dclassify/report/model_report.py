@@ -23,7 +23,7 @@ def model_report(model: Any) -> Report:
         headlines["Classes"] = f"{schema.n_classes:,}"
     tables = {title: _with_index(table) for title, table in _tables_of(model).items()}
     sections = [
-        Section(title, "", [*_pictures(title, table), Grid.of(table, printable)])
+        Section(title, "", [*_pictures(model, title, table), Grid.of(table, printable)])
         for title, table in tables.items()
     ]
     description = Grid([], [[label_cell(line)] for line in lines], kind="lines")
@@ -38,7 +38,7 @@ def model_report(model: Any) -> Report:
 
 
 def _tables_of(model: Any) -> dict[str, pd.DataFrame]:
-    tables: dict[str, pd.DataFrame] = dict(getattr(model, "_tables", dict)())
+    tables: dict[str, pd.DataFrame] = dict(model._tables())
     if len(history := getattr(model, "history_", ())):
         tables.setdefault("Rounds", history)
     if (importances := getattr(model, "feature_importances_", None)) is not None:
@@ -54,11 +54,13 @@ def _with_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(drop=not any(table.index.names))
 
 
-def _pictures(title: str, table: pd.DataFrame) -> list[Pictures]:
+def _pictures(model: Any, title: str, table: pd.DataFrame) -> list[Pictures]:
     if title == "Importances":
         bars = partial(plot_importances, table["importance"], table["column"])
         return [Pictures([bars], (11, 1 + 0.28 * min(len(table), 20)))]
     if title == "Rounds" and len(table) > 1:
+        if hasattr(model, "plot_history"):
+            return [Pictures([model.plot_history], (11, 3.6))]
         history = table.set_index(table.columns[0])
         measures = history.select_dtypes("float").dropna(axis=1, how="all").columns[:CURVES_DRAWN]
         return [Pictures([partial(plot_history, history, name) for name in measures], (5.5, 3.6))]

@@ -116,7 +116,8 @@ def test_results_are_written_in_each_format(run, people, name):
 
 
 def test_unmatched_reaches_the_trees_of_an_ensemble(run):
-    run("train people.csv --target label --base tree --set n_estimators=3 --out m.dcm")
+    every_column = "--base tree --set estimator__max_features=none"
+    run(f"train people.csv --target label {every_column} --set n_estimators=3 --out m.dcm")
     Path("new.csv").write_text("age,income,zip\n20,30000.5,99999\n")
     usual, stopped = (
         run(f"predict m.dcm new.csv {flag}") for flag in ("", "--unmatched undecided")

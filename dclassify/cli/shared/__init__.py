@@ -6,7 +6,13 @@ object. Nothing here imports a numerical library until it is called.
 
 from dclassify.cli.shared.cluster import Cluster, cluster_options
 from dclassify.cli.shared.functions import function_or_text
-from dclassify.cli.shared.loading import function_option, load_model, load_models, unmatched_option
+from dclassify.cli.shared.loading import (
+    function_option,
+    load_model,
+    load_models,
+    unmatched_option,
+    write_model_report,
+)
 from dclassify.cli.shared.messages import note, note_resumption, suggestion
 from dclassify.cli.shared.models import ModelChoice, model_options
 from dclassify.cli.shared.output import (
@@ -42,4 +48,5 @@ __all__ = [
     "suggestion",
     "target_options",
     "unmatched_option",
+    "write_model_report",
 ]

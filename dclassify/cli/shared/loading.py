@@ -1,4 +1,4 @@
-"""Loading a saved model, with the flags that complete it or change how it answers."""
+"""Loading a saved model, with the flags that complete it or change how it answers; its report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from dclassify.cli.shared.functions import import_function
+from dclassify.cli.shared.messages import note
 
 function_option = click.option(
     "--function",
@@ -44,6 +45,15 @@ def load_models(
     if unmatched:
         _set_unmatched(models, unmatched)
     return models
+
+
+def write_model_report(model: Any, path: str | None) -> None:
+    """What --report does for a fitted model."""
+    if path:
+        from dclassify.report import model_report
+
+        model_report(model).save(path)
+        note(f"Wrote {path}.")
 
 
 def _named_function(flag: str) -> tuple[str, Callable[..., Any]]:

@@ -37,12 +37,26 @@ class ModelChoice:
         for name in self.names:
             if name not in model_names():
                 raise click.UsageError(f"No model {name!r}. {suggestion(name, model_names())}")
-        return [task for task in TASKS if all(_can_do(name, task) for name in self.names)]
+        # Boosting lets the target settle the task, so that `build` can point to gradient boosting.
+        limiting = [name for name in self.names if name != "boosting"]
+        return [task for task in TASKS if all(_can_do(name, task) for name in limiting)]
+
+    def files(self) -> list[str]:
+        """The rule tables that --set names, which no output may replace."""
+        pairs = (setting.partition("=")[::2] for setting in self.settings)
+        return [
+            text.strip(" '\"") for name, text in pairs if name.strip().split("__")[-1] == "rules"
+        ]
 
     def build(self, task: Any) -> Any:
         """The unfitted estimator for "classification" or "regression"."""
         from dclassify.base import find_model
 
+        if task == "regression" and "boosting" in self.names:
+            raise click.UsageError(
+                "--model boosting only classifies. For a numeric target use --model "
+                "gradient-boosting, or give --task classification if the numbers are classes."
+            )
         model: Any = None
         for name in reversed(self.names):
             member, model = model, find_model(name, task)()
@@ -63,7 +77,10 @@ class ModelChoice:
             _seed(model, self.seed)
         if self.checkpoint is not None:
             if "checkpoint" not in model.get_params():
-                raise click.UsageError("--checkpoint is for bagging and boosting.")
+                raise click.UsageError(
+                    f"--checkpoint is for ensembles, networks and kernel machines, and "
+                    f"{type(model).__name__} keeps none."
+                )
             model.set_params(checkpoint=self.checkpoint)
         for name, value in map(parse_setting, self.settings):
             known = model.get_params()
@@ -110,8 +127,8 @@ model_options = option_group(
     click.option(
         "--model",
         metavar="NAME",
-        help="tree, svm, nu-svm, sbm, knn, network, rbf, bayes, rules, boosting or bagging "
-        "(the default).",
+        help="gradient-boosting, bagging (the default), boosting, tree, svm, nu-svm, sbm, knn, "
+        "network, rbf, bayes or rules; or calibrated, threshold or interval around a --base.",
     ),
     click.option(
         "--base", multiple=True, metavar="NAME", help="The ensemble's member. Repeat to nest."
@@ -121,7 +138,7 @@ model_options = option_group(
         "settings",
         multiple=True,
         metavar="NAME=VALUE",
-        help="A parameter, such as estimator__max_depth=12. Repeatable.",
+        help="A parameter, as in estimator__max_depth=12 or distance=module:function. Repeatable.",
     ),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed; 0 by default."),
     click.option("--checkpoint", metavar="PATH", help="Save progress here, and resume from it."),
