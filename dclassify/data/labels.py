@@ -70,7 +70,9 @@ def find_target(parts: list[LabelSurvey], known: Schema | None, n_labelled: int)
     names = parts[0].names
     if parts[0].labels is None:
         return Target(names) if names else None
-    found = np.concatenate([part.labels for part in parts if np.size(part.labels)])
+    found = np.concatenate(
+        [part.labels for part in parts if part.labels is not None and len(part.labels)]
+    )
     classes = find_classes([found], names[0])
     if known is None or not known.n_classes:
         _check_classes(classes, names[0], n_labelled)

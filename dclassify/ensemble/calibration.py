@@ -105,7 +105,7 @@ class VotingClassifier(Ensemble, Classifier):
         self._fit_calibration(held_out)
 
     def _fit_calibration(self, held_out: HeldOutVotes | None) -> None:
-        vars(self).pop("calibration_", None)
+        self.__dict__.pop("calibration_", None)
         if held_out and (coefficients := held_out.fit(len(self.estimators_))) is not None:
             self.calibration_ = coefficients
 

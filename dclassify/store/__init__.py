@@ -5,4 +5,12 @@ from dclassify.store.codec import storable
 from dclassify.store.fingerprint import fingerprint
 from dclassify.store.model_file import load, save
 
-__all__ = ["Checkpoint", "Checkpointed", "fingerprint", "load", "open_checkpoint", "save", "storable"]
+__all__ = [
+    "Checkpoint",
+    "Checkpointed",
+    "fingerprint",
+    "load",
+    "open_checkpoint",
+    "save",
+    "storable",
+]

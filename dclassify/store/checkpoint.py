@@ -85,6 +85,7 @@ class Checkpoint:
         self._names = {file.removesuffix(_SUFFIX) for file in files if file.endswith(_SUFFIX)}
         self._functions = {function_name(each): each for each in values_in(job) if callable(each)}
         stored = _read_if_sound(self.folder, _JOB) if _JOB in self._names else None
+        record: dict[str, Any]
         if stored is None:
             self._refuse_other_files(files)
             record = {"parameters": fingerprint(job, free), "data": data, "seed": self.seed}
@@ -113,7 +114,7 @@ class Checkpoint:
             if digest(with_earlier_defaults(job, changes), free) == record["parameters"]:
                 earlier = with_earlier_members(with_earlier_defaults(learner, changes), recorded)
                 if changes:
-                    vars(learner).update(earlier.get_params(deep=False))
+                    learner.__dict__.update(earlier.get_params(deep=False))
                 return
         self._refuse_other("parameters")
 

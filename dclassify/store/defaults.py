@@ -35,7 +35,9 @@ def record_defaults(job: Learner) -> Defaults:
 
 def earlier_defaults(kind: type[Learner], recorded: Defaults) -> dict[str, Any]:
     """A class's defaults when they were recorded. A user's subclass may share its parent's."""
-    names = (each.__name__ for each in kind.__mro__ if each.__init__ is kind.__init__)
+    constructor = inspect.getattr_static(kind, "__init__")
+    alike = (e for e in kind.__mro__ if inspect.getattr_static(e, "__init__") is constructor)
+    names = (each.__name__ for each in alike)
     own = next((recorded[name] for name in names if name in recorded), {})
     return _todays_defaults(kind) | kind._added_parameters | own
 
