@@ -29,10 +29,8 @@ class Declarations:
     def read_options(self) -> dict[str, list[str]]:
         """For `read_table`. An ignored column is read as text, which any cell can be."""
         kinds = {**dict.fromkeys(self.ignored, "category"), **self.kinds}
-        return {
-            option: [name for name in kinds if kinds[name] == kind]
-            for option, kind in (("categorical", "category"), ("numeric", "number"))
-        }
+        options = {"category": "categorical", "number": "numeric", "time": "dates"}
+        return {options[kind]: [name for name in kinds if kinds[name] == kind] for kind in options}
 
     def for_table(self, table: Any, inputs: Sequence[str], known: Schema | None) -> "Declarations":
         """With the names checked. Columns without names are given by position, and become x0..."""

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclassify.io.values.dates import read_dates
-from dclassify.io.values.numbers import read_numbers, without_marks, without_unit
+from dclassify.io.values.numbers import without_marks, without_unit
+from dclassify.io.values.spellings import SPELLINGS
 from dclassify.io.values.text import MISSING_VALUES, PADDING, blank_out
 from dclassify.records import stored_as
 
@@ -50,7 +51,7 @@ class Conventions:
     """The defaults describe an ordinary table, of which nothing needs to be remembered."""
 
     missing: tuple[str, ...] | None = None  # the user's marks for a missing value
-    sep: str | None = None  # if it is one that cannot be found
+    sep: str | None = None  # of the text files
     headerless: tuple[str, ...] = ()  # the columns in order, if the files did not name them
     spellings: tuple[tuple[str, str], ...] = ()  # a column, and its decimal mark or date order
     units: tuple[tuple[str, str], ...] = ()  # a column, and the unit beside its numbers
@@ -83,7 +84,7 @@ class Conventions:
         if kind == "time":
             read = read_dates(cells, spelling or "iso")
         else:
-            read = read_numbers(without_unit(cells, unit), spelling or ".")
+            read = SPELLINGS[spelling or "."](without_unit(cells, unit))
         if read.null_count > cells.null_count:  # another spelling, which the caller will judge
             return column.mask(column.isin(marks))
         return without_marks(read, marks, spelling or ".").to_pandas().set_axis(column.index)

@@ -32,6 +32,12 @@ _CREDENTIALS = re.compile(
 _QUERY = re.compile(r"(https?://[^?#]*)[?#].*|(\w://[^?]*)\?[^/]*=.*", re.IGNORECASE)
 
 
+def is_address(data: Any) -> bool:
+    """Whether it is a path, folder or glob, or a list of them."""
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
 def without_secrets(address: str) -> str:
     """An fsspec address, chained or not, without its passwords, tokens and query strings."""
     links = re.split(r"::(?=\w+://)", address)

@@ -1,15 +1,27 @@
-"""Any source of a table as a pandas or Dask frame."""
+"""Other libraries' tables as pandas or Dask frames."""
 
-import os
 from typing import Any
 
+import pandas as pd
 
-def is_address(data: Any) -> bool:
-    """Whether it is a path, folder or glob, or a list of them."""
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
+from dclassify.io.files import is_address
+
+__all__ = ["as_frame", "is_address"]
 
 
 def as_frame(data: Any) -> Any:
-    """Another library's table as a pandas frame. Anything else is returned as it is."""
-    return data.to_pandas() if hasattr(data, "to_pandas") else data
+    """A table in memory as a pandas frame, and one that is read in parts as a Dask frame.
+
+    Anything else is returned as it is.
+    """
+    if isinstance(data, pd.DataFrame | pd.Series):  # these take a column's name as an attribute
+        return data
+    if hasattr(type(data), "to_pandas"):  # Arrow, Polars
+        return data.to_pandas()
+    # A Polars lazy frame; an Arrow dataset or scanner; a DuckDB relation or an Arrow stream.
+    lazy_methods = ("collect_batches", "to_batches", "__arrow_c_stream__")
+    if not any(hasattr(type(data), name) for name in lazy_methods):
+        return data
+    from dclassify.io.readers import read_table  # it imports Dask, which is slow
+
+    return read_table(data)

@@ -13,13 +13,11 @@ import pyarrow as pa
 from dclassify.data.cells import spell
 from dclassify.data.schema import listing, suggestion
 from dclassify.io.files import Address
-from dclassify.io.readers.delimited import cut_text
+from dclassify.io.readers import ReadOptions, cut_files
+from dclassify.io.readers.folders import find_sources
 from dclassify.io.readers.names import folded
-from dclassify.io.readers.numbers import read_numbers
-from dclassify.io.readers.options import ReadOptions
-from dclassify.io.readers.sources import find_sources
-from dclassify.io.readers.text import tidy
-from dclassify.io.readers.workbook import cut_workbook
+from dclassify.io.values.numbers import read_numbers
+from dclassify.io.values.text import tidy
 from dclassify.io.writers import table_suffix, write_sheets, write_table
 from dclassify.rules.ruleset import MEASURES
 
@@ -77,14 +75,14 @@ def read_lines(source: Address | pd.DataFrame) -> list[Line]:
 
 
 def _file_lines(address: str) -> Iterator[Line]:
-    (source, *others), _ = find_sources(address, None, None)
-    if others or source.format == "parquet":
-        raise ValueError(f"A rule table is one CSV or Excel file, and {address} is not.")
-    cutter = cut_workbook if source.format == "workbook" else cut_text
-    cut = cutter(source, ReadOptions(may_have_units=False), HEADINGS)
+    options = ReadOptions(expected=HEADINGS, may_have_units=False)
+    source, *others = find_sources([address], options)
+    if others or source.format not in ("text", "workbook"):
+        raise ValueError(f"A rule table is one CSV or Excel file, and {source.name} is not.")
+    (cut,) = cut_files([source], options)
     headings = _headings(cut.columns, source.name)
     for piece in cut.pieces:
-        cells = piece.read()
+        cells = piece.read(cut.columns)
         if cells.remarks:
             raise ValueError(f"{cells.remarks[0]} Mend or remove it.")
         columns = {

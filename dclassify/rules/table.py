@@ -12,7 +12,7 @@ from dclassify.data.cells import as_seconds, spell
 from dclassify.data.schema import Column, Kind, Schema, Target, listing, suggestion
 from dclassify.discrete.wording import time_text
 from dclassify.engine import warn
-from dclassify.io.readers.text import read_levels
+from dclassify.io.values.text import read_levels
 from dclassify.rules.bitsets import NO_CONDITION
 from dclassify.rules.files import BOUNDS, Line
 from dclassify.rules.ruleset import MEASURES, Conditions, RuleSet

@@ -52,6 +52,13 @@ def test_csv_text_cannot_open_a_formula(tmp_path, dtype):
     assert cells == [f"'{text}" for text in ["=x", *FORMULAS]] + harmless
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_guarded_text_reads_back_unchanged(tmp_path, suffix):
+    table = pd.DataFrame({"-x": ["+ve", "-ve", "=same", "'=a", "''-b", "'tis"], "n": range(6)})
+    write_table(table, tmp_path / f"result{suffix}")
+    pd.testing.assert_frame_equal(read_table(tmp_path).compute(), table)
+
+
 def test_excel_text_stays_text(tmp_path):
     texts = [*FORMULAS, "{=1+1}", "http://127.0.0.1/", "007", "<r><f>1+1</f></r>"]
     write_table(pd.DataFrame({"=x": texts}), tmp_path / "result.xlsx")

@@ -4,7 +4,6 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from glob import has_magic
 from pathlib import Path
 from typing import Any
 
@@ -53,26 +52,21 @@ def _plain(value: Any) -> Any:
 
 
 def check_writable(path: str, *inputs: str) -> None:
-    """Refuse, before the work is done, a local path that cannot be written or is an input."""
+    """Refuse, before the work is done, a path that is an input or cannot be written."""
+    from dclassify.io.files import without_secrets
+    from dclassify.io.readers.folders import is_input
+
+    shown = without_secrets(path)
+    if any(is_input(path, source) for source in inputs if source):
+        raise click.UsageError(f"Writing {shown} would replace an input. Give another name.")
     if "://" in path:
         return
-    target = Path(path).expanduser().resolve()
+    target = Path(path).expanduser()
     if target.is_dir():
         raise click.UsageError(f"{path} is a folder. Give the name of a file.")
-    if any(_is_read(target, source) for source in inputs):
-        raise click.UsageError(f"Writing {path} would replace an input. Give another name.")
-    if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+    is_stream, folder = target.exists() and not target.is_file(), target.resolve().parent
+    if not (is_stream or (folder.is_dir() and os.access(folder, os.W_OK))):
         raise click.UsageError(f"Cannot write {path}: its folder is missing or read-only.")
-
-
-def _is_read(target: Path, source: str) -> bool:
-    """Whether `source` names this local file, or is a folder or glob that takes it in."""
-    path = Path(source).expanduser()
-    if "://" in source or not (target.exists() and (path.is_dir() or has_magic(source))):
-        return target == path.resolve()
-    from dclassify.io.readers.sources import find_sources
-
-    return any(target == Path(file.path).resolve() for file in find_sources(source, None, None)[0])
 
 
 def _check_report(ctx: click.Context, parameter: click.Parameter, path: str | None) -> str | None:

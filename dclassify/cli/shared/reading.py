@@ -24,6 +24,10 @@ class Reader:
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    filters: Sequence[str] = ()
+    quote: str | None = None
 
     def read(self, path: str, schema: Any = None) -> Any:
         """A Dask DataFrame. With a model's `schema_`, columns are read as in training."""
@@ -39,8 +43,8 @@ class Reader:
         return survey(path, ReadOptions(**flags, schema=schema))
 
 
-def _columns_option(flag: str, purpose: str) -> Any:
-    return click.option(flag, multiple=True, metavar="COLUMN", help=f"{purpose} Repeatable.")
+def _columns_option(flag: str, name: str, purpose: str) -> Any:
+    return click.option(flag, name, multiple=True, metavar="COLUMN", help=f"{purpose} Repeatable.")
 
 
 reading_options = option_group(
@@ -48,13 +52,21 @@ reading_options = option_group(
     Reader,
     click.option("--sep", metavar="CHAR", help="Field separator, or tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark."),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="Order in 01/02/2024."),
+    click.option(
+        "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Order in 01/02/24."
+    ),
     click.option("--encoding", metavar="NAME", help="Text encoding, if not UTF-8."),
     click.option("--header-row", type=int, metavar="N", help="Row of the column names, from 1."),
     click.option("--no-header", is_flag=True, help="Name the columns column_1, column_2..."),
     click.option("--missing", multiple=True, metavar="TEXT", help="Missing value. Repeatable."),
     click.option("--sheet", metavar="NAME", help="Sheet of a workbook, by name or number."),
-    _columns_option("--categorical", "Read as categories."),
-    _columns_option("--numeric", "Read as numbers."),
-    _columns_option("--ignore", "Leave out."),
+    click.option("--quote", type=click.Choice(["double", "single", "none"]), help="Around fields."),
+    _columns_option("--categorical", "categorical", "Read as categories."),
+    _columns_option("--numeric", "numeric", "Read as numbers."),
+    _columns_option("--date", "dates", "Read as dates."),
+    _columns_option("--ignore", "ignore", "Leave out."),
+    _columns_option("--column", "columns", "Read only this."),
+    click.option(
+        "--filter", "filters", multiple=True, metavar="TEST", help="Such as year>=2024. Repeatable."
+    ),
 )

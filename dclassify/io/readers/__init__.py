@@ -1,12 +1,12 @@
-"""Tables as people save them: delimited text, workbooks and Parquet, at any fsspec address.
+"""Tables as people keep them: files of many formats, folders, lakes and other libraries' tables.
 
-`sources` finds the files. `delimited`, `workbook` and `parquet` cut each into pieces that any
-worker can read by itself, with `layout` finding the header. `evidence` notes how the values of a
-piece are spelled (`numbers`, `dates`, `text`), `inference` gives each column one `Reading` from
-the evidence of all pieces, and `table` turns each piece into a partition.
+`folders` and `datasets` find the files. A module for each format cuts them into pieces that any
+worker can read by itself. For text, `layout` finds the header and `strays` the rows that are no
+data. `evidence` notes how the values of a piece are spelled, `columns` and `inference` give each
+column one `Reading`, and `table` turns each piece into a partition.
 """
 
 from dclassify.io.readers.options import ReadOptions
-from dclassify.io.readers.table import Survey, read_table, survey
+from dclassify.io.readers.table import Survey, cut_files, read_table, survey
 
-__all__ = ["ReadOptions", "Survey", "read_table", "survey"]
+__all__ = ["ReadOptions", "Survey", "cut_files", "read_table", "survey"]

@@ -4,32 +4,37 @@ Every cell of every piece is looked at, so a type that shows only late is not mi
 and a few examples cross the network.
 """
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclassify.io.readers.pieces import Cells, Piece
-from dclassify.io.values.dates import read_clock_times, read_dates
-from dclassify.io.values.numbers import CURRENCY, GLANCE, read_numbers, read_plain_numbers
-from dclassify.io.values.text import MISSING_VALUES, blank_out, matches, read_booleans
+from dclassify.io.values.numbers import CURRENCY, GLANCE, read_plain_numbers, without_unit
+from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS, SPELLINGS
+from dclassify.io.values.text import MISSING_VALUES, blank_out, matches
 
-SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
-    ".": partial(read_numbers, decimal="."),
-    ",": partial(read_numbers, decimal=","),
-    "dmy": partial(read_dates, order="dmy"),
-    "mdy": partial(read_dates, order="mdy"),
-    "boolean": read_booleans,
-    "clock": read_clock_times,
-}
-DECIMALS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 EXACT_DOUBLES, INT64_LIMIT = 2.0**53, 2.0**63
+MOST_UNITS = 8
 
-_TOTAL = r"(?i:(?:grand |sub)?totals?|sum|average):?"
-_WITH_UNIT = r"-?\d[\d.,]* ?[^\d\s]{1,5}"
+_WITH_UNIT = r"^-?\d[\d.,]* ?(?P<unit>[\pL°][^\d\s]{0,7})$"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}(?:[eE].*)?"
+# Traits that one value is enough for, and those that it takes away.
+_ANY_MATCHES = {
+    "leading zeros": r"0\d+(?:[eE]\d+)?",
+    "exponents that no program writes": r"\d\d+[eE]\d+",
+    "percentages": r".*%.*",
+    "commas": r".*,.*",
+    "units and fractions": r"-?[\d.,]*\d[.,]\d+ ?\pL.*",
+    "several units of time": r"\d+ ?[dhm][a-z]*,? ?\+?\d.*",
+}
+_ALL_MATCH = {
+    "not only digits": r"-?\d+",
+    "not only codes": r"\d+E\d+|\+\d{9,}",  # rooms such as 2E4, and telephone numbers
+    "not only groups of three": r"\d{3}(?:[ .]\d{3}){2,}",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Evidence:
     doubt: Example | None = None
     traits: set[str] = field(default_factory=set)
     currencies: set[str] = field(default_factory=set)
+    units: Counter[str] = field(default_factory=Counter)  # the words that follow numbers
 
     def absorb(self, later: "Evidence") -> None:
         """Add the evidence of a later piece, keeping the earliest examples."""
@@ -69,6 +75,7 @@ class Evidence:
         self.doubt = self.doubt or later.doubt
         self.traits |= later.traits
         self.currencies |= later.currencies
+        self.units += later.units
 
     def fitting(self, spellings: Sequence[str]) -> list[str]:
         """Those of the spellings that read every value."""
@@ -84,31 +91,23 @@ class Findings:
     remarks: list[str]
 
 
-def examine(piece: Piece, names: Sequence[str], missing: Sequence[str]) -> Findings:
-    """Read a piece and weigh the named columns. `missing` adds to the usual marks."""
-    cells = piece.read()
-    columns = {name: _weigh(name, cells, piece, missing) for name in names}
-    return Findings(len(cells.records), columns, [*cells.remarks, *_totals(cells, piece)])
+def examine(
+    piece: Piece, kinds: Mapping[str, str | None], units: Mapping[str, str], missing: Sequence[str]
+) -> Findings:
+    """Read a piece and weigh the columns in `kinds`. `missing` adds to the usual marks."""
+    cells = piece.read(kinds)
+    columns = {
+        name: _weigh(name, cells, piece, kind, units.get(name, ""), missing)
+        for name, kind in kinds.items()
+    }
+    return Findings(len(cells.records), columns, cells.remarks)
 
 
-def _totals(cells: Cells, piece: Piece) -> list[str]:
-    """A remark if the last row, and no other, is headed as a spreadsheet's sum is."""
-    first = next(iter(cells.columns.values()))
-    if not (
-        len(first) and pa.types.is_string(first.type) and matches(first[-1:], _TOTAL).true_count
-    ):
-        return []
-    if pc.equal(first, first[-1]).true_count > 1:
-        return []
-    return [
-        f"{piece.locate(int(cells.records[-1]))} begins with {first[-1].as_py()!r}, and was read "
-        "as a row. If it sums up the others, remove it."
-    ]
-
-
-def _weigh(name: str, cells: Cells, piece: Piece, missing: Sequence[str]) -> Evidence:
+def _weigh(
+    name: str, cells: Cells, piece: Piece, kind: str | None, unit: str, missing: Sequence[str]
+) -> Evidence:
     written = cells.columns[name].cast(pa.string())
-    column = blank_out(written, [*MISSING_VALUES, *missing])
+    column = without_unit(blank_out(written, [*MISSING_VALUES, *missing]), unit)
 
     def example(values: pa.Array, where: pa.Array) -> Example:
         value = values[pc.index(where, True).as_py()]
@@ -121,7 +120,7 @@ def _weigh(name: str, cells: Cells, piece: Piece, missing: Sequence[str]) -> Evi
     evidence.distinct = len(values)
     if not len(values):
         return evidence
-    readings = _read_every_way(values)
+    readings = _read_every_way(values, kind)
     for spelling, read in readings.items():
         evidence.fits[spelling] = len(read) - read.null_count
         if read.null_count:
@@ -131,7 +130,9 @@ def _weigh(name: str, cells: Cells, piece: Piece, missing: Sequence[str]) -> Evi
             differs = pc.not_equal(readings[one], readings[other])
             evidence.doubt = example(values, differs) if differs.true_count else evidence.doubt
     evidence.traits |= _traits(values, readings)
-    evidence.currencies = _currencies(values)
+    evidence.currencies = set(_extracted(values, f"(?P<sign>{CURRENCY})"))
+    if readings["."].null_count and readings[","].null_count:
+        evidence.units = Counter(dict(_extracted(values, _WITH_UNIT).most_common(MOST_UNITS)))
     return evidence
 
 
@@ -146,30 +147,31 @@ def _telling_values(values: pa.Array) -> pa.Array:
     return first if settled else values.unique()
 
 
-def _read_every_way(values: pa.Array) -> dict[str, pa.Array]:
+def _read_every_way(values: pa.Array, kind: str | None) -> dict[str, pa.Array]:
     """Numbers, dates, booleans and times exclude each other, which spares most of the attempts."""
     readings: dict[str, pa.Array] = dict.fromkeys(SPELLINGS, pa.nulls(len(values)))
-    if (plain := read_plain_numbers(values)) is not None:
+    if kind != "time" and (plain := read_plain_numbers(values)) is not None:
         pointed = pc.match_substring(values, ".")
         if not pointed.true_count or matches(values.filter(pointed), _THOUSANDS).false_count:
             return readings | {".": plain, ",": pc.if_else(pointed, None, plain)}
-    for family in (DECIMALS, ("boolean",), DATE_ORDERS, ("clock",)):
+    for family in (DECIMALS, ("boolean",), (*DATE_ORDERS, "ymd"), ("clock", "duration")):
         readings |= {spelling: SPELLINGS[spelling](values) for spelling in family}
-        if any(readings[spelling].null_count == 0 for spelling in family):
+        if kind != "time" and any(readings[spelling].null_count == 0 for spelling in family):
             break
     return readings
 
 
 def _traits(values: pa.Array, readings: dict[str, pa.Array]) -> set[str]:
-    digits = pc.ascii_is_decimal(pc.ascii_ltrim(values, "-"))
-    padded = pc.and_(pc.starts_with(values, "0"), pc.not_equal(values, "0"))
+    found = {name: matches(values, form).true_count for name, form in _ANY_MATCHES.items()}
+    found |= {name: matches(values, form).false_count for name, form in _ALL_MATCH.items()}
+    if (
+        not readings["ymd"].null_count
+        and matches(values, r"\d\d[-/]\d\d[-/]\d\d(?: .*)?").true_count
+    ):
+        # In 24-01-31, the year is the field that varies less than the day.
+        first, last = (len(pc.utf8_slice_codeunits(values, at, at + 2).unique()) for at in (0, 6))
+        found["year first"] = first < last
     percentages = pc.match_substring(values, "%")
-    found = {
-        "percentages": percentages.true_count,
-        "leading zeros": pc.and_(padded, digits).true_count,
-        "not only digits": digits.false_count,
-        "units": readings["."].null_count and not matches(values, _WITH_UNIT).false_count,
-    }
     for decimal in DECIMALS:
         numbers = readings[decimal]
         if numbers.null_count < len(numbers):
@@ -182,6 +184,7 @@ def _traits(values: pa.Array, readings: dict[str, pa.Array]) -> set[str]:
     return {trait for trait, present in found.items() if present}
 
 
-def _currencies(values: pa.Array) -> set[str]:
-    signs = pc.extract_regex(values, f"(?P<sign>{CURRENCY})").drop_null()
-    return set(signs.field("sign").unique().to_pylist())
+def _extracted(values: pa.Array, pattern: str) -> Counter[str]:
+    """How often the pattern's one group takes each text."""
+    (texts,) = pc.extract_regex(values, pattern).drop_null().flatten()
+    return Counter(texts.to_pylist())

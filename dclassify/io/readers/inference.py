@@ -1,24 +1,27 @@
 """From evidence to a reading for each column: a sure one, or an error that names the flag.
 
 A value that can be read in two ways (1,234 or 01/02/2024) follows the flag, else the rest of its
-column, else the table's other columns. It is never guessed silently.
+column, else the model's training file, else the table's other columns. It is never guessed.
 """
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
-from dclassify.io.readers.evidence import DATE_ORDERS, DECIMALS, SPELLINGS, Evidence
+from dclassify.io.messages import listing
+from dclassify.io.readers.evidence import Evidence
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.readings import DESCRIPTIONS, Reading
+from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS, SPELLINGS
 
 MOSTLY, OFTEN = 0.9, 0.5
 MANY_VALUES = 20
 
 
 class Judge:
-    """Decides the columns of one table. `sep` is its separator, or None for a workbook."""
+    """Decides the columns of one table. `sep` is its separator, or None if it is not text."""
 
     def __init__(
         self, evidence: Mapping[str, Evidence], options: ReadOptions, sep: str | None
@@ -26,22 +29,28 @@ class Judge:
         self.evidence, self.options, self.sep = evidence, options, sep
         self.decimals = (options.decimal,) if options.decimal else DECIMALS
         self.date_orders = (options.date_order,) if options.date_order else DATE_ORDERS
-        self.shown = _shown(evidence.values())
+        self.trained = dict(options.trained.spellings)
+        # Columns that a model does not use must not sway how its own are read.
+        witnesses = evidence.keys() & set(options.expected) if options.expected else evidence
+        self.shown = {name: spelling for name in witnesses if (spelling := self._shown_by(name))}
 
     def infer(self, name: str) -> Reading:
         """The reading of a column about which nothing is known beforehand."""
         evidence = self.evidence[name]
         if not evidence.distinct:
             return Reading("words") if "marks" in evidence.traits else Reading(".", "float64")
-        if evidence.fitting(["boolean", "clock"]):
+        if evidence.fitting(["boolean", "clock"]) or self._holds_durations(name):
             return self.numbers(name)
-        if _holds_codes(evidence):
-            return Reading("words", reason="codes with leading zeros")
+        if reason := _why_codes(evidence):
+            return Reading("words", reason=reason)
         if evidence.fitting(self.decimals):
-            if "huge." in evidence.traits and "not only digits" not in evidence.traits:
-                return Reading("words", reason="codes too long for a number")
+            if "not only groups of three" not in evidence.traits and evidence.distinct > 1:
+                raise ValueError(
+                    f"Column {name!r} holds digits in equal groups of three, which may be codes or "
+                    f"amounts. Give --categorical {name!r} or --numeric {name!r}."
+                )
             return self.numbers(name)
-        if evidence.fitting(self.date_orders):
+        if evidence.fitting(self.date_orders) or "year first" in evidence.traits:
             return self.times(name)
         self._suspect(name)
         return Reading("words")
@@ -61,6 +70,8 @@ class Judge:
             return self._booleans(name)
         if evidence.distinct and evidence.fitting(["clock"]):  # a model holds these as seconds
             return Reading("clock", "timedelta64[us]", reason=DESCRIPTIONS["clock"])
+        if evidence.distinct and self._holds_durations(name):
+            return Reading("duration", "timedelta64[us]", reason="length of time", is_shown=True)
         if not (fitting := evidence.fitting(self.decimals)):
             raise ValueError(self._complaint(name, "numbers", DECIMALS, ""))
         if len(evidence.currencies) > 1:
@@ -69,62 +80,97 @@ class Judge:
                 f" Convert them to one, or give --ignore {name!r}."
             )
         decimal = self._decimal(name) if len(fitting) > 1 and evidence.doubt else fitting[0]
-        if decimal == "," and self.sep and not self.options.decimal and "." in self.shown:
-            warnings.warn(
-                f"Column {name!r} was read with a decimal comma, though others have a point. "
-                f"If it holds lists or codes, give --categorical {name!r}.",
-                stacklevel=2,
-            )
+        self._check_numbers(name, decimal)
         traits = evidence.traits
-        if {"percentages", f"bare above one{decimal}"} <= traits:
-            warnings.warn(
-                f"Column {name!r} mixes percentages and plain numbers. It was read as written: "
-                "12% as 0.12, and 12 as 12. If all are percentages, give each its sign.",
-                stacklevel=2,
-            )
         has_gaps = bool(traits & {"gaps", "marks"} or self.options.missing)
         if "long." in traits and not traits & {"huge.", "not only digits"}:
             return Reading("digits", "Int64" if has_gaps else "int64")
         is_whole = not (has_gaps or traits & {f"fractions{decimal}", f"long{decimal}"})
         dtype = "int64" if is_whole else "float64"
-        return Reading(decimal, dtype, reason=DESCRIPTIONS.get(decimal, ""))
+        is_shown = bool(evidence.doubt) or len(fitting) == 1
+        reading = Reading(decimal, dtype, reason=DESCRIPTIONS.get(decimal, ""), is_shown=is_shown)
+        return replace(reading, unit="%") if "percentages" in traits else reading
 
     def times(self, name: str) -> Reading:
         """The reading of a column that must hold dates."""
-        evidence = self.evidence[name]
-        if not (fitting := evidence.fitting(self.date_orders)):
+        evidence, orders = self.evidence[name], self.date_orders
+        if self.trained.get(name) == "ymd" and evidence.fitting(["ymd"]) and len(orders) > 1:
+            orders = ("ymd",)
+        elif "year first" in evidence.traits and len(orders) > 1 and name not in self.trained:
+            raise ValueError(
+                f"The dates of column {name!r} may begin with a year of two digits. "
+                "Give --date-order ymd, dmy or mdy."
+            )
+        if not (fitting := evidence.fitting(orders)):
             raise ValueError(self._complaint(name, "dates such as 2024-01-31", DATE_ORDERS, ""))
         order = self._date_order(name) if len(fitting) > 1 and evidence.doubt else fitting[0]
-        matters = evidence.doubt or len(evidence.fitting(DATE_ORDERS)) == 1
-        return Reading(order, "datetime64[us]", reason=DESCRIPTIONS[order] if matters else "")
+        is_shown = bool(evidence.doubt) or len(evidence.fitting(DATE_ORDERS)) < 2
+        reason = DESCRIPTIONS[order] if is_shown else ""
+        return Reading(order, "datetime64[us]", reason=reason, is_shown=is_shown)
+
+    def _holds_durations(self, name: str) -> bool:
+        """A value such as 2h 50m shows that 5m is no length or amount."""
+        evidence = self.evidence[name]
+        is_shown = (
+            "several units of time" in evidence.traits or self.trained.get(name) == "duration"
+        )
+        return is_shown and bool(evidence.fitting(["duration"]))
+
+    def _check_numbers(self, name: str, decimal: str) -> None:
+        traits, options = self.evidence[name].traits, self.options
+        is_new = not options.decimal and name not in (*self.trained, *options.numeric)
+        if decimal == "," and self.sep == "," and is_new and "." in self.shown.values():
+            raise ValueError(
+                f"Column {name!r} has commas between digits, though others have a decimal point. "
+                f"Give --categorical {name!r} for lists or codes, or --numeric {name!r}."
+            )
+        was_percent = (name, "%") in options.trained.units and name not in options.numeric
+        if f"bare above one{decimal}" in traits and ("percentages" in traits or was_percent):
+            where = "" if "percentages" in traits else " in training"
+            raise ValueError(
+                f"Column {name!r} has percentages{where}, and plain numbers above 1, which could "
+                "mean 12% or 1200% by 12. Give each value its percent sign."
+            )
 
     def _booleans(self, name: str) -> Reading:
         has_gaps = self.evidence[name].traits & {"gaps", "marks"}
         return Reading("boolean", "boolean" if has_gaps else "bool")
 
+    def _shown_by(self, name: str) -> str | None:
+        """The spelling that a column proves to be in use, as its rival cannot read it."""
+        for rivals in (DECIMALS, DATE_ORDERS):
+            if len(fitting := self.evidence[name].fitting(rivals)) == 1:
+                # The number cells of a workbook say nothing about how its text cells were typed.
+                return None if fitting == ["."] and not self.sep else fitting[0]
+        return None
+
+    def _choices(self, name: str, rivals: Sequence[str]) -> set[str]:
+        """The spellings that speak for a column whose own values cannot tell."""
+        shown = {other: each for other, each in self.shown.items() if each in rivals}
+        trained = {other: each for other, each in self.trained.items() if each in rivals}
+        is_resaved = any(trained.get(other, each) != each for other, each in shown.items())
+        if not is_resaved and name in trained:
+            return {trained[name]}
+        return set(shown.values() if shown else trained.values())
+
     def _decimal(self, name: str) -> str:
-        doubt = self.evidence[name].doubt
+        doubt, choices = self.evidence[name].doubt, self._choices(name, DECIMALS)
         assert doubt is not None
-        # The number cells of a workbook say nothing about how its text cells were typed.
-        shown = self.shown.intersection(DECIMALS if self.sep else [","])
-        if len(shown) == 1:
-            return shown.pop()
-        if not shown and "." in doubt.value and self.sep != ";":
-            return "."
-        question = (
+        # Where commas separate the fields, the point is the decimal mark.
+        usual = {"."} if self.sep == "," or ("." in doubt.value and self.sep != ";") else set()
+        separators = {self.sep, self.options.trained.sep} - {None}
+        if len(separators) > 1 and not set(DECIMALS).intersection(self.shown.values()):
+            choices |= usual  # it was saved in another way than the training file
+        if len(choices := choices or usual) == 1:
+            return choices.pop()
+        raise ValueError(
             f"{doubt.place}: {doubt.value!r} in column {name!r} may have a decimal mark or a "
-            "thousands separator."
+            "thousands separator. Give --decimal '.' or --decimal ','."
         )
-        if not shown and self.sep == ",":
-            warnings.warn(
-                f"{question} Took it for thousands; else give --decimal ','.", stacklevel=2
-            )
-            return "."
-        raise ValueError(f"{question} Give --decimal '.' or --decimal ','.")
 
     def _date_order(self, name: str) -> str:
-        if len(shown := self.shown.intersection(DATE_ORDERS)) == 1:
-            return shown.pop()
+        if len(choices := self._choices(name, DATE_ORDERS)) == 1:
+            return choices.pop()
         doubt = self.evidence[name].doubt
         assert doubt is not None
         raise ValueError(
@@ -145,16 +191,16 @@ class Judge:
                 complaint = self._complaint(name, kind, rivals, f", or confirm with {as_text}")
                 warnings.warn(f"{complaint} It was read as categories.", stacklevel=2)
                 return
-        if "units" in evidence.traits and evidence.distinct > MANY_VALUES:
-            warnings.warn(
-                f"Column {name!r} was read as categories, as its numbers have letters after them, "
-                f"such as {evidence.misfits['.'].value!r}. Remove those, or give {as_text}.",
-                stacklevel=2,
-            )
+        if evidence.distinct > MANY_VALUES and evidence.units.total() >= MOSTLY * evidence.distinct:
+            problem = f"Column {name!r} has numbers followed by {listing(evidence.units, 3)}."
+            remedy = f"If they are quantities, convert them to one unit; else give {as_text}."
+            if "units and fractions" in evidence.traits:
+                raise ValueError(f"{problem} {remedy}")
+            warnings.warn(f"{problem} It was read as categories. {remedy}", stacklevel=2)
 
     def _complaint(self, name: str, kind: str, rivals: Sequence[str], remedy: str) -> str:
         evidence = self.evidence[name]
-        allowed = [spelling for spelling in rivals if spelling in self.decimals + self.date_orders]
+        allowed = self.decimals if rivals == DECIMALS else self.date_orders
         stray = evidence.misfits[max(allowed, key=lambda spelling: evidence.fits[spelling])]
         problem = (
             f"{stray.place}: column {name!r} should hold {kind}, but has {stray.value[:60]!r}."
@@ -169,17 +215,29 @@ class Judge:
         return f"{problem} Correct it, or give --missing {stray.value[:60]!r}{remedy}."
 
 
-def _shown(columns: Iterable[Evidence]) -> set[str]:
-    """The spellings that some column proves to be in use, as their rival cannot read it."""
-    fitting = (column.fitting(rivals) for column in columns for rivals in (DECIMALS, DATE_ORDERS))
-    return {spellings[0] for spellings in fitting if len(spellings) == 1}
+def sole_unit(evidence: Evidence) -> str | None:
+    """The unit of a column of many quantities, such as "74 bhp", that all have the same."""
+    if len(evidence.units) != 1 or evidence.distinct <= MANY_VALUES:
+        return None
+    ((unit, count),) = evidence.units.items()
+    # 12A is a code, and 5k beside 500 is no 5.
+    needs_all = unit.lower() in ("k", "m", "mn", "bn", "million", "billion", "lakh", "cr")
+    is_enough = count == evidence.distinct if needs_all else count >= MOSTLY * evidence.distinct
+    return unit if is_enough and not (len(unit) == 1 and unit.isupper()) else None
 
 
 def _can_read(spelling: str, value: str) -> bool:
     return SPELLINGS[spelling](pa.array([value])).null_count == 0
 
 
-def _holds_codes(evidence: Evidence) -> bool:
-    return "leading zeros" in evidence.traits and not (
-        evidence.fitting(["."]) and "fractions." in evidence.traits
-    )
+def _why_codes(evidence: Evidence) -> str | None:
+    """Why a column is not numbers, though each of its values could be one."""
+    traits, fits = evidence.traits, evidence.fitting(["."])
+    if fits and "fractions." in traits:
+        return None
+    if "leading zeros" in traits:
+        return "codes with leading zeros"
+    if fits and ("exponents that no program writes" in traits or "not only codes" not in traits):
+        return "codes that look like numbers"
+    is_long = fits and "huge." in traits and "not only digits" not in traits
+    return "codes too long for a number" if is_long else None

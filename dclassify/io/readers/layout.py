@@ -1,28 +1,18 @@
-"""Where the table begins: its header, below any title, and its first row of data.
+"""Where the table begins: its header, below any title, and its first row of data."""
 
-Judged from the first rows of a file. A column is *typed* if it holds numbers, dates or booleans
-further down. Names show as words above typed columns, or as words that their column never repeats.
-"""
-
-import re
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median_low, mode
 
 from dclassify.io.messages import MAX_COLUMNS
+from dclassify.io.readers.first_rows import FirstRows, Row
 from dclassify.io.readers.names import distinct_names, folded, placeholder
 from dclassify.io.readers.options import ReadOptions
-from dclassify.io.values.text import MISSING_VALUES, tidy
+from dclassify.io.readers.pieces import FileCut, Piece
+from dclassify.io.readers.sources import Source
+from dclassify.io.values.text import tidy
 
 SAMPLE_ROWS = 200
-SAMPLE_COLUMNS = 256
-
-_TYPED = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[-+\d\s.,:/'%)$€£eETZ]*|(?i:true|false)")
-_DASHES = {"-", "--", "\u2013", "\u2014"}
-
-Row = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -32,21 +22,27 @@ class Layout:
     names: list[str]
     header: int | None
     first_row: int
-    unnamed: frozenset[str] = frozenset()
-    row_labels: str | None = None
+    min_fields: int  # those after them are unnamed and empty
+    unnamed: frozenset[str]
+    row_labels: frozenset[str] = frozenset()
 
-    @property
-    def fact(self) -> str:
-        return "none" if self.header is None else f"row {self.header + 1}"
+    def cut(
+        self, source: Source, pieces: Sequence[Piece], facts: dict[str, str], sep: str | None = None
+    ) -> FileCut:
+        facts = {**facts, "header": "none" if self.header is None else f"row {self.header + 1}"}
+        return FileCut(source, self.names, pieces, facts, sep, self.unnamed, self.row_labels)
 
 
 def find_layout(
-    rows: Sequence[Row], file: str, options: ReadOptions, expected: Collection[str]
-) -> Layout:
-    """The layout of a file that begins with `rows`. `expected` are names known from a model."""
-    sample = _Sample(rows, options.missing or ())
+    rows: Sequence[Row], file: str, options: ReadOptions, first: Layout | None = None
+) -> Layout | None:
+    """The layout of a file that begins with `rows`, or None if it is empty.
+
+    `first` is that of the table's first file, which the others are likely to follow.
+    """
+    sample = FirstRows(rows, options.missing or ())
     if not sample.filled:
-        raise ValueError(f"{file} is empty.")
+        return None
     if max(sample.lengths) > MAX_COLUMNS:
         raise ValueError(
             f"{file} has {max(sample.lengths):,} columns, and the limit is {MAX_COLUMNS:,}."
@@ -54,9 +50,13 @@ def find_layout(
     given = None if options.header_row is None else options.header_row - 1
     if given is not None and not (given < len(rows) and any(map(tidy, rows[given]))):
         raise ValueError(f"--header-row {given + 1}: that row of {file} is empty or past its end.")
-    if options.header is False:
-        return _without_header(rows, sample.first_full_row() if given is None else given)
-    header = _row_naming(expected, rows) if given is None else given
+    header = (
+        row_naming(first.names if first else options.expected, rows) if given is None else given
+    )
+    follows_headerless = first.header is None if first else bool(options.trained.headerless)
+    is_unsaid = options.header is None and header is None
+    if options.header is False or (is_unsaid and follows_headerless):
+        return _without_header(rows, sample, given, file, options)
     if header is None:
         header = sample.likeliest_header()
         if options.header is None and sample.is_data(header, file):
@@ -65,33 +65,13 @@ def find_layout(
                 "so on. Confirm with --no-header, or give --header-row.",
                 stacklevel=2,
             )
-            return _without_header(rows, sample.first_full_row())
+            return _without_header(rows, sample, None, file, options)
+        sample.require_titles_above(header, file)
     return _with_header(rows, header, sample, file, options)
 
 
-def _without_header(rows: Sequence[Row], first_row: int) -> Layout:
-    names = [placeholder(position) for position in range(len(rows[first_row]))]
-    return Layout(names, None, first_row, frozenset(names))
-
-
-def _with_header(
-    rows: Sequence[Row], header: int, sample: "_Sample", file: str, options: ReadOptions
-) -> Layout:
-    cells, first_row = rows[header], header + 1
-    names = distinct_names(cells)
-    unnamed = frozenset(name for name, cell in zip(names, cells, strict=True) if not tidy(cell))
-    if options.may_have_units and sample.holds_units(first_row):
-        warnings.warn(
-            f"Row {first_row + 1} of {file} was left out, as it seems to hold units, not data. "
-            "If its words stand for missing numbers, name them with --missing.",
-            stacklevel=2,
-        )
-        first_row += 1
-    numbered = names[0] in unnamed and sample.numbers_its_rows(first_row)
-    return Layout(names, header, first_row, unnamed, names[0] if numbered else None)
-
-
-def _row_naming(expected: Collection[str], rows: Sequence[Row]) -> int | None:
+def row_naming(expected: Collection[str], rows: Sequence[Row]) -> int | None:
+    """The first row that holds most of the expected names."""
     names = set(map(folded, expected))
     for at, row in enumerate(rows if names else ()):
         if 2 * len(names.intersection(map(folded, row))) > len(names):
@@ -99,108 +79,56 @@ def _row_naming(expected: Collection[str], rows: Sequence[Row]) -> int | None:
     return None
 
 
-class _Sample:
-    """The filled cells of the first rows, by row and column."""
-
-    def __init__(self, rows: Sequence[Row], missing: Sequence[str]) -> None:
-        self.lengths = [len(row) for row in rows]
-        self.marks = {*MISSING_VALUES, *missing}
-        self.filled = {at: cells for at, row in enumerate(rows) if (cells := _filled_cells(row))}
-        order = list(self.filled)
-        self.body = [self.filled[at] for at in order[len(order) // 2 :]]
-        self.used = {column for cells in self.body for column in cells}
-        self.usual_length = mode([self.lengths[at] for at in reversed(order)] or [0])
-        self.typed = {column for column in self.used if self._is_typed(column)}
-
-    def first_full_row(self) -> int:
-        """The first row that is not shorter than the usual one."""
-        return next(at for at in self.filled if self.lengths[at] >= self.usual_length)
-
-    def likeliest_header(self) -> int:
-        """The first row that spans the table, unless a better one follows before the data."""
-        wide = [at for at in self.filled if self._spans_table(at)] or list(self.filled)
-        usual = median_low(map(len, self.body))
-        best = wide[0]
-        for at in wide if self.typed else ():
-            values, words = self._tally(at)
-            if values > words and len(self.filled[at]) >= usual and self._tally(best)[1]:
-                break
-            gain = len(set(self.filled[at].values())) - len(set(self.filled[best].values()))
-            if words > values and (gain > 0 or (gain == 0 and at - 1 not in self.filled)):
-                best = at
-            elif values > words and at > wide[0] + 1:
-                break
-        return best
-
-    def is_data(self, at: int, file: str) -> bool:
-        """Whether the row in the header's place is data. An error if that cannot be told."""
-        values, words = self._tally(at)
-        if words or at == max(self.filled):
-            return False
-        repeats = self._repeats(at)
-        if not values:
-            return 2 * sum(repeats) > len(repeats) and sum(repeats) > 1
-        counts_up = self._counts_up(at)
-        if repeats and not any(repeats) and counts_up:
-            return False  # years or wavelengths as names
-        if at == min(self.filled) and (any(repeats) or not (repeats or counts_up)):
-            return True
-        raise ValueError(
-            f"Cannot tell whether row {at + 1} of {file} holds column names or data. "
-            f"Give --header-row {at + 1} or --no-header."
+def _without_header(
+    rows: Sequence[Row], sample: FirstRows, given: int | None, file: str, options: ReadOptions
+) -> Layout:
+    first_row = sample.first_row_of_data() if given is None else given
+    # Empty fields at the end of the usual row may be missing values, or just a last separator.
+    width = max(len(rows[first_row]), sample.usual_length)
+    full = [row for row in rows[first_row:] if len(row) == width]
+    n_used = max((at for row in full for at, cell in enumerate(row, 1) if cell.strip()), default=1)
+    names = [placeholder(position) for position in range(width)]
+    if options.schema and (trained := options.trained.headerless):
+        targets, inputs = options.schema.target_names, options.schema.inputs
+        forms = (
+            list(trained),
+            [name for name in trained if name not in targets],
+            [name for name in trained if name in (*inputs, *targets)],
+            [name for name in trained if name in inputs],
         )
-
-    def holds_units(self, at: int) -> bool:
-        """Whether a row has only dashes, or words in place of several numbers and nothing else."""
-        if at not in self.filled or not self.typed or at == max(self.filled):
-            return False
-        if _DASHES.issuperset(self.filled[at].values()):
-            return True
-        values, words = self._tally(at)
-        return not values and words >= max(2, len(self.typed) / 2) and not any(self._repeats(at))
-
-    def numbers_its_rows(self, first_row: int) -> bool:
-        """Whether the first column holds distinct whole numbers, as pandas and R write it."""
-        labels = [cells.get(0, "") for at, cells in self.filled.items() if at >= first_row]
-        return len(set(labels)) == len(labels) and all(map(str.isdigit, labels))
-
-    def _is_typed(self, column: int) -> bool:
-        cells = [row[column] for row in self.body if row.get(column, "?") not in self.marks]
-        return 2 * sum(bool(_TYPED.fullmatch(cell)) for cell in cells) > len(cells)
-
-    def _spans_table(self, at: int) -> bool:
-        cells = self.filled[at]
-        covered = len(self.used.intersection(cells))
-        is_remark = self.lengths[at] < self.usual_length and min(cells.values()).startswith("#")
-        only_corner_is_empty = self.used.difference(cells) == {0} and covered > 0
-        return not is_remark and (2 * covered > len(self.used) or only_corner_is_empty)
-
-    def _tally(self, at: int) -> tuple[int, int]:
-        """How many values, and how many words, a row has in the typed columns."""
-        row = self.filled[at]
-        cells = [row[column] for column in self.typed if row.get(column, "?") not in self.marks]
-        values = sum(bool(_TYPED.fullmatch(cell)) for cell in cells)
-        return values, len(cells) - values
-
-    def _repeats(self, at: int) -> list[bool]:
-        """For each column of recurring words, whether this row's word occurs further down."""
-        row = self.filled[at]
-        below = [cells for later, cells in self.filled.items() if later > at]
-        repeats = []
-        for column in row.keys() - self.typed:
-            words = [cells[column] for cells in below if column in cells]
-            if row[column] in words or len(set(words)) < len(words):
-                repeats.append(row[column] in words)
-        return repeats
-
-    def _counts_up(self, at: int) -> bool:
-        """Whether the row's numbers rise in even steps, as 0, 1, 2 or 2019, 2020 do."""
-        cells = [cell for column, cell in self.filled[at].items() if column in self.typed]
-        if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-            return False
-        steps = {int(after) - int(before) for before, after in pairwise(cells)}
-        return len(steps) == 1 and min(steps) > 0 and (len(cells) > 2 or steps == {1})
+        names = next((form for form in forms if n_used <= len(form) <= width), [])
+        if not names:
+            raise ValueError(
+                f"{file} has {n_used} columns and no header. The model was trained on a file of "
+                f"{len(trained)}. Give the same columns in the same order, with or without the target."
+            )
+    if options.schema and given is None:  # a first row of empty fields is scored too
+        while (
+            first_row and len(rows[first_row - 1]) == width and first_row - 1 not in sample.filled
+        ):
+            first_row -= 1
+    return Layout(names, None, first_row, min(n_used, len(names)), frozenset(names))
 
 
-def _filled_cells(row: Row) -> dict[int, str]:
-    return {at: text for at, cell in enumerate(row[:SAMPLE_COLUMNS]) if (text := tidy(cell))}
+def _with_header(
+    rows: Sequence[Row], header: int, sample: FirstRows, file: str, options: ReadOptions
+) -> Layout:
+    cells, first_row = rows[header], header + 1
+    if sample.lacks_first_name(header):
+        cells = ["", *cells]
+    names = distinct_names(cells)
+    unnamed = frozenset(name for name, cell in zip(names, cells, strict=True) if not tidy(cell))
+    is_scored = options.schema is not None
+    while options.may_have_units and first_row <= header + 2:
+        are_roles = first_row == header + 2 and sample.holds_roles(first_row)
+        if not (are_roles or sample.describes_columns(first_row, is_scored)):
+            break
+        first_row += 1
+        warnings.warn(
+            f"Row {first_row} of {file} was left out, as it holds units or types, not data. "
+            "If its words stand for missing numbers, name them with --missing.",
+            stacklevel=2,
+        )
+    n_named = max((at for at, name in enumerate(names, 1) if name not in unnamed), default=1)
+    is_numbered = names[0] in unnamed and sample.numbers_its_rows(first_row)
+    return Layout(names, header, first_row, n_named, unnamed, frozenset(names[:is_numbered]))

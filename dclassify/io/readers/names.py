@@ -1,9 +1,10 @@
 """Column names: making them distinct, and finding the one that a user means."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from dclassify.io.messages import listing, suggestion
-from dclassify.io.values.text import tidy
+from dclassify.io.values.text import FORMULA_GUARD, tidy
 
 
 def placeholder(position: int) -> str:
@@ -13,6 +14,7 @@ def placeholder(position: int) -> str:
 
 def distinct_names(cells: Sequence[str]) -> list[str]:
     """A name per header cell. A second `price` becomes `price_2`."""
+    cells = [re.sub(FORMULA_GUARD, r"\1", cell) for cell in cells]
     wishes = [" ".join(tidy(cell).split()) or placeholder(at) for at, cell in enumerate(cells)]
     taken = set(wishes)
     copies: dict[str, int] = {}

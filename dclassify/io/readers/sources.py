@@ -1,5 +1,6 @@
-"""Finding the files behind a path, folder or glob, and reading ranges of their unpacked bytes."""
+"""One file: its format, and ranges of its unpacked bytes."""
 
+import io
 import lzma
 import re
 import threading
@@ -7,23 +8,41 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from difflib import get_close_matches
-from glob import has_magic
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import IO, Any, ClassVar
 
 import fsspec
 import pyarrow as pa
-from dask.utils import natural_sort_key
+
+from dclassify.io.files import hiding_secrets, without_secrets
 
 FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "text"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
+    **{".orc": "orc", ".arff": "arff"},
+}
+# How a file begins, for those whose names do not tell.
+BINARY_SIGNATURES = {
+    "parquet": rb"PAR1[\x15\x19]",
+    "arrow": rb"ARROW1\0|FEA1\0|\xff{4}",
+    "orc": rb"(?s)ORC.{0,8}[\0\x02-\x08]",
+    "Avro": rb"Obj\x01",
+    "SQLite": rb"SQLite format 3\0",
+}
+TEXT_SIGNATURES = {
+    "arff": rb"(?i)(?:\s|%.*)*+@relation\s",
+    "json": rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:',
+    # A value of two digits may be the minutes of a time.
+    "libsvm": rb"(?:\s|#.*)*+[-+.\deE]+(?:[ \t]+\w+:\d\d)*[ \t]+\d+:(?!\d\d\s)[-+.\deE]+\s",
 }
 ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PACKINGS = (*ARROW_CODECS, ".xz", ".zip")
+SIGNATURE_BYTES = 1 << 16
 SKIP_BYTES = 1 << 24
 PAUSED_STREAMS = 8
 
@@ -34,30 +53,37 @@ class Source:
 
     filesystem: fsspec.AbstractFileSystem
     path: str
+    name: str  # for messages
+    size: int | None
     version: str
     stamp: str  # coarser than `version`, but the same on every host
+    format: str = "text"
+    packing: str = ""
     encoding: str | None = None
+    keys: tuple[tuple[str, Any], ...] = ()  # constant columns, from folders named key=value
+    schema: pa.Schema | None = field(default=None, compare=False)  # of the dataset that it is in
+    content: bytes | None = field(default=None, compare=False, repr=False)  # if on no disk
 
     @property
-    def name(self) -> str:
-        return PurePosixPath(self.path).name
-
-    @property
-    def format(self) -> str:
-        return _format_of(self.path) or "text"
+    def can_seek(self) -> bool:
+        return not (self.packing or self.encoding or self.size is None)
 
     def require_unchanged(self) -> None:
         """A piece may be read again hours later, and must not then come from another file."""
-        if _stamp(self.filesystem, self.path) != self.stamp:
-            raise ValueError(
-                f"{self.name} changed after it was opened. Read it again. If workers have their "
-                "own copies, make them with the same modification time (cp -p, rsync -a)."
-            )
+        with hiding_secrets(self.path):
+            if self.content is None and _stamp(self.filesystem.info(self.path)) != self.stamp:
+                raise ValueError(
+                    f"{self.name} changed after it was opened. Read it again. If workers have "
+                    "their own copies, give them the same modification time (cp -p, rsync -a)."
+                )
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The unpacked bytes from the start, in UTF-8 if another encoding was named."""
-        with ExitStack() as stack:
+        if self.content is not None:
+            yield io.BytesIO(self.content)
+            return
+        with hiding_secrets(self.path), ExitStack() as stack:
             file = stack.enter_context(self.filesystem.open(self.path, "rb"))
             with self.explaining_damage():
                 stream = stack.enter_context(self._unpacked(file))
@@ -69,8 +95,10 @@ class Source:
 
     def read_range(self, start: int, size: int) -> bytes:
         """`size` bytes from position `start` of what `open` gives."""
-        if not self.encoding and not _packing_of(self.path):
-            return self.filesystem.cat_file(self.path, start=start, end=start + size)
+        if self.can_seek:
+            with hiding_secrets(self.path):
+                data = self.filesystem.cat_file(self.path, start=start, end=start + size)
+            return data[start : start + size] if len(data) > size else data  # some servers send all
         cursor = _Cursor.resume(self, start)
         with self.explaining_damage():
             while cursor.position < start and cursor.read(min(start - cursor.position, SKIP_BYTES)):
@@ -88,24 +116,25 @@ class Source:
             raise ValueError(
                 f"{self.name} is not {self.encoding or 'UTF-8'} text. Name its encoding with "
                 "--encoding (such as cp1252, utf-16 or shift_jis), or save it as UTF-8. "
-                "A workbook, Parquet or compressed file needs its usual name ending."
+                "A workbook or compressed file needs its usual name ending."
             ) from error
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
-            if not (packing := _packing_of(self.path)):
+            if not self.packing:
                 raise
-            raise ValueError(f"{self.name} is damaged or is no {packing} file: {error}") from error
+            raise ValueError(
+                f"{self.name} is damaged or is no {self.packing} file: {error}"
+            ) from error
 
     def _unpacked(self, file: IO[bytes]) -> Any:
-        packing = _packing_of(self.path)
-        if packing == ".xz":
+        if self.packing == ".xz":
             return lzma.open(file)
-        if packing == ".zip":
+        if self.packing == ".zip":
             archive = zipfile.ZipFile(file)
-            members = [name for name in archive.namelist() if _is_visible(name) and name[-1] != "/"]
+            members = [name for name in archive.namelist() if is_visible(name) and name[-1] != "/"]
             if len(members) != 1:
                 raise ValueError(f"{self.name} holds {len(members)} files, not one. Unpack it.")
             return archive.open(members[0])
-        return pa.input_stream(file, compression=ARROW_CODECS[packing]) if packing else file
+        return pa.input_stream(file, ARROW_CODECS[self.packing]) if self.packing else file
 
 
 class _Cursor:
@@ -159,78 +188,54 @@ def read_fully(stream: IO[bytes], size: int) -> bytes:
     return b"".join(chunks)
 
 
-def find_sources(
-    address: str, encoding: str | None, storage_options: Mapping[str, Any] | None
-) -> tuple[list[Source], str]:
-    """The files at an address, with part-2 before part-10, and the folder that they lie under."""
-    filesystem, path = fsspec.core.url_to_fs(address, **(storage_options or {}))
-    if filesystem.isfile(path):
-        root, paths = str(PurePosixPath(path).parent), [path]
-    elif filesystem.isdir(path):
-        root, paths = path, _tables_under(filesystem, path, address)
-    elif has_magic(path):
-        root = re.split(r"/[^/]*[*?\[]", path)[0]
-        paths = [found for found in filesystem.glob(path) if filesystem.isfile(found)]
-        paths = [found for found in paths if _is_visible(found.removeprefix(root))]
-    elif filesystem.exists(path):
-        raise ValueError(f"{address} is a pipe or device. Save the table as a file first.")
-    else:
-        raise FileNotFoundError(f"There is no file {address}.{_similar_file(filesystem, path)}")
-    if not paths:
-        raise FileNotFoundError(f"No file matches {address}.")
-    paths.sort(key=natural_sort_key)
-    sources = [
-        Source(filesystem, path, str(filesystem.ukey(path)), _stamp(filesystem, path), encoding)
-        for path in paths
-    ]
-    if len(examples := {source.format: source.name for source in sources}) > 1:
-        raise ValueError(
-            f"{address} holds files of several formats ({', '.join(examples.values())}). "
-            "Choose one with a pattern such as '*.csv'."
-        )
-    return sources, root
-
-
-def _stamp(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
-    """The size, and an object store's tag or else the second of the last change."""
+def make_source(
+    filesystem: fsspec.AbstractFileSystem, path: str, name: str, **known: Any
+) -> Source:
+    """The file as it is now. Unless `known`, its name gives its format, or else its first bytes."""
     info = filesystem.info(path)
+    source = Source(filesystem, path, name, info["size"], repr(info), _stamp(info), **known)
+    if "format" in known or source.size == 0:
+        return source
+    ending, packing = name_endings(path)
+    found = FORMATS.get(ending)
+    if found is None or (packing and found not in ("text", *TEXT_SIGNATURES)):
+        head = replace(source, encoding=None).read_range(0, 16)
+        if binary := _first_match(BINARY_SIGNATURES, head):
+            found, packing = binary, ""
+        elif head.startswith(b"\x1f\x8b"):
+            packing = ".gz"
+    if found in (*BINARY_SIGNATURES, "workbook"):
+        if packing:
+            raise ValueError(f"{name} is a compressed {found} file. Unpack it.")
+        return replace(source, format=found, encoding=None)
+    if packing == ".snappy":
+        raise ValueError(f"{name} is text that Hadoop packed with Snappy. Unpack it.")
+    source = replace(source, packing={".gzip": ".gz", ".zstd": ".zst"}.get(packing, packing))
+    if found is None:
+        with source.open() as stream, source.explaining_damage():
+            head = read_fully(stream, SIGNATURE_BYTES).removeprefix(b"\xef\xbb\xbf")
+        found = _first_match(TEXT_SIGNATURES, head)
+    return replace(source, format=found or "text")
+
+
+def name_endings(path: str) -> tuple[str, str]:
+    """The endings that tell the format and the packing: ".csv" and ".gz". Either may be empty."""
+    name = PurePosixPath(without_secrets(path).lower())
+    if name.suffix in (*PACKINGS, ".gzip", ".snappy", ".zstd"):
+        return PurePosixPath(name.stem).suffix, name.suffix
+    return name.suffix, ""
+
+
+def is_visible(relative_path: str) -> bool:
+    """False for what tools leave beside tables: _SUCCESS, .crc files, Excel's ~$ locks."""
+    return not any(re.match(r"\.|~\$|_[^=]*$", part) for part in relative_path.split("/"))
+
+
+def _first_match(signatures: Mapping[str, bytes], head: bytes) -> str | None:
+    return next((name for name, signature in signatures.items() if re.match(signature, head)), None)
+
+
+def _stamp(info: Mapping[str, Any]) -> str:
+    """The size, and an object store's tag or else the second of the last change."""
     second = int(info["mtime"]) if isinstance(info.get("mtime"), int | float) else None
     return f"{info['size']} {info.get('ETag') or info.get('etag') or second}"
-
-
-def _tables_under(filesystem: fsspec.AbstractFileSystem, folder: str, address: str) -> list[str]:
-    paths = [path for path in filesystem.find(folder) if _is_visible(path.removeprefix(folder))]
-    if tables := [path for path in paths if _format_of(path)]:
-        return tables
-    raise FileNotFoundError(
-        f"The folder {address} holds no CSV, TSV, Excel or Parquet file. "
-        "Name other files with a pattern such as '*.txt'."
-    )
-
-
-def _similar_file(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
-    wish = PurePosixPath(path)
-    try:
-        names = [PurePosixPath(name).name for name in filesystem.ls(str(wish.parent), detail=False)]
-    except (OSError, ValueError):
-        return ""
-    return "".join(f" Did you mean {name}?" for name in get_close_matches(wish.name, names, 1, 0.8))
-
-
-def _is_visible(relative_path: str) -> bool:
-    """False for what tools leave beside tables: _SUCCESS, .crc files, Excel's ~$ locks."""
-    return not any(part.startswith((".", "_", "~$")) for part in relative_path.split("/"))
-
-
-def _packing_of(path: str) -> str | None:
-    suffix = PurePosixPath(_without_query(path)).suffix
-    return suffix if suffix in PACKINGS else None
-
-
-def _format_of(path: str) -> str | None:
-    name = _without_query(path).removesuffix(_packing_of(path) or "")
-    return FORMATS.get(PurePosixPath(name).suffix)
-
-
-def _without_query(path: str) -> str:
-    return (path.partition("?")[0] if "://" in path else path).lower()

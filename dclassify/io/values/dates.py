@@ -26,20 +26,34 @@ _UNAMBIGUOUS = (
     rf"{_WEEKDAY}{_MONTH_NAME}[- ]{_DAY}{_ORDINAL}[-, ]+{_YEAR}",
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)(?P<day>)",
     rf"{_EXACT_MONTH_NAME}[- ]{_YEAR}(?P<day>)",
+    r"(?P<month>\d\d)/(?P<year>(?:19|20)\d\d)(?P<day>)",
+    r"(?P<year>(?:19|20)\d\d)/(?P<month>\d\d)(?P<day>)",
+    rf"{_YEAR}[-/ ]{_MONTH_NAME}[-/ ]{_DAY}",
 )
 _SPELLINGS = {
     "iso": _UNAMBIGUOUS,
-    "dmy": (*_UNAMBIGUOUS, f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_YEAR}"),
-    "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_YEAR}"),
+    "dmy": (*_UNAMBIGUOUS, f"{_DAY}/{_MONTH}/{_ANY_YEAR}", f"{_DAY}-{_MONTH}-{_ANY_YEAR}"),
+    "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_ANY_YEAR}"),
+    "ymd": (rf"(?P<year>\d\d)[-/.]{_MONTH}[-/.]{_DAY}", *_UNAMBIGUOUS),
 }
-_COULD_BE_DATE = r"(?i).{0,20}\d.{0,20}[-/., 月a-z].{0,12}\d.{0,30}|[a-z.]{3,9}[- ]\d{4}"
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
+# Forms that are put into one of those above: 20240131T093000, and what C's ctime() writes.
+_REWRITTEN = {
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)$": r"\1-\2-\3",
+    r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3t\4:\5:\6",
+    r"^([a-z]{3} [a-z]{3}) +(\d\d?) ([\d:]{8})( utc| gmt| [+-]\d{4})? (\d{4})$": r"\1 \2 \5 \3\4",
+}
+_DURATION = (
+    r"(?:\d+ ?(?:d|days?) ?)?(?:\d+ ?(?:h|hrs?|hours?) ?)?(?:\d+ ?(?:m|mins?|minutes?) ?)?"
+    r"(?:\d+(?:\.\d+)? ?(?:s|secs?|seconds?))?|(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?"
+)
+_COULD_BE_DATE = r"(?i).{0,20}\d.{0,20}[-/., 月a-z].{0,12}\d.{0,30}|[a-z.]{3,9}[- ]\d{4}|\d{8}"
+ISO_MOMENT = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
 FIRST_YEAR_OF_1900S = 69  # the POSIX rule for two-digit years
 
 
 def read_dates(cells: pa.Array, order: str) -> pa.Array:
-    """Each cell as a timestamp, or null. `order` says whether 01/02/2024 is "dmy" or "mdy"."""
-    if not matches(cells, _ISO).false_count:
+    """Each cell as a timestamp, or null. `order` is "dmy", "mdy" or "ymd", or "iso" for none."""
+    if not matches(cells, ISO_MOMENT).false_count:
         return _from_iso(cells)
     return per_distinct(lambda distinct: _from_iso(_to_iso(distinct, order)), cells)
 
@@ -55,6 +69,14 @@ def read_clock_times(cells: pa.Array) -> pa.Array:
     return pa.array(pd.to_timedelta(texts.to_pandas()).dt.as_unit("us"))
 
 
+def read_durations(cells: pa.Array) -> pa.Array:
+    """Each cell such as 2h 50m or 1 day, 2:50:00 as a length of time, or null."""
+    texts = pc.if_else(matches(cells, _DURATION), cells, None)
+    texts = pc.replace_substring_regex(texts, r"(hr|min|sec)s", r"\1")
+    texts = pc.replace_substring_regex(texts, r"d\b|d(\d)", r"D\1")
+    return pa.array(pd.to_timedelta(texts.to_pandas(), errors="coerce").dt.as_unit("us"))
+
+
 def _from_iso(texts: pa.Array) -> pa.Array:
     moments = pd.to_datetime(texts.to_pandas(), format="ISO8601", errors="coerce", utc=True)
     return pa.array(moments.dt.tz_localize(None).dt.as_unit("us"))
@@ -63,6 +85,8 @@ def _from_iso(texts: pa.Array) -> pa.Array:
 def _to_iso(cells: pa.Array, order: str) -> pa.Array:
     iso = pa.nulls(len(cells), pa.string())
     cells = pc.if_else(matches(cells, _COULD_BE_DATE), pc.ascii_lower(cells), None)
+    for form, plain in _REWRITTEN.items():
+        cells = pc.replace_substring_regex(cells, form, plain)
     for spelling in _SPELLINGS[order]:
         if cells.null_count == len(cells):
             break

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dclassify.io.values.text import blank_out, matches, per_distinct
 
-CURRENCY = "[$€£¥₹₩₽]"
+CURRENCY = r"(?:[A-Z]{0,3}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|BRL|CAD|AUD|SEK|NOK|DKK|PLN|Rs\.?|zł)"
 GLANCE = 64
 
 
@@ -31,9 +31,9 @@ def read_plain_numbers(cells: pa.Array) -> pa.Array | None:
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:
     """The cells without a unit that follows their numbers."""
-    return (
-        pc.replace_substring_regex(cells, f" ?{re.escape(unit)}$", "") if unit.strip("%") else cells
-    )
+    if unit in ("", "%"):  # a percent sign is part of its number
+        return cells
+    return pc.replace_substring_regex(cells, rf"(\d) ?\Q{unit}\E$", r"\1")
 
 
 def without_marks(values: pa.Array, missing: Sequence[str], decimal: str) -> pa.Array:

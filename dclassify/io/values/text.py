@@ -13,12 +13,17 @@ PADDING = " \t\r\n\0\x1a\xa0\u2007\u202f\u200b\u3000\ufeff"
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 
 # "NA" may be Namibia and "None" a level, so among words only these stand for a missing value.
-MISSING_WORDS = ("?", *SPREADSHEET_ERRORS)
+MISSING_WORDS = ("?", "NULL", "\\N", *SPREADSHEET_ERRORS)
 MISSING_VALUES = (
     *MISSING_WORDS,
-    *("NA", "N/A", "n/a", "na", "n.a.", "N.A.", "<NA>", "NaN", "nan", "NAN", "NaT", "\\N"),
-    *("NULL", "null", "Null", "None", "none", "-", "--", "\u2013", "\u2014", ".", ".."),
+    *("NA", "N/A", "n/a", "na", "n.a.", "N.A.", "<NA>", "NaN", "nan", "NAN", "NaT"),
+    *("null", "Null", "None", "none", "-", "--", "\u2013", "\u2014", ".", ".."),
 )
+
+# A spreadsheet would run a text that opens so. CSV results have an apostrophe before it, and before
+# a text that already looks guarded, so that taking one off always gives the text back.
+OPENS_FORMULA = "'*(?:\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])"
+FORMULA_GUARD = f"^'({OPENS_FORMULA})"
 
 _NUMERAL = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d{1,3})?", re.ASCII)
 
@@ -44,6 +49,12 @@ def per_distinct(read: Callable[[pa.Array], pa.Array], cells: pa.Array) -> pa.Ar
     """Apply a costly reading once to each distinct value."""
     coded = cells.dictionary_encode()
     return read(coded.dictionary).take(coded.indices)
+
+
+def without_formula_guard(cells: pa.Array) -> pa.Array:
+    if not pc.starts_with(cells, "'").true_count:
+        return cells
+    return pc.replace_substring_regex(cells, FORMULA_GUARD, r"\1")
 
 
 def read_words(cells: pa.Array) -> pa.Array:

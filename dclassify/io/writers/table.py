@@ -1,6 +1,6 @@
 """A table in the format that its path names.
 
-In CSV, a text that opens like a formula gets an apostrophe before it.
+In CSV, a text that opens like a formula gets an apostrophe before it, which the reader removes.
 """
 
 import gzip
@@ -15,12 +15,12 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dclassify.io.files import Address, replace_atomically, without_secrets
+from dclassify.io.values.text import OPENS_FORMULA
 from dclassify.io.writers.partitions import partitions
 from dclassify.io.writers.workbook import write_sheets
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 
-_OPENS_FORMULA = r"^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|^[\t\r]"
 _SIGN_OR_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)?$"
 
 
@@ -108,7 +108,7 @@ def _spell_durations(column: pa.ChunkedArray) -> pa.Array:
 
 def _defuse(texts: Any) -> Any:
     dangerous = pc.and_not(
-        pc.match_substring_regex(texts, _OPENS_FORMULA),
+        pc.match_substring_regex(texts, f"^{OPENS_FORMULA}"),
         pc.match_substring_regex(texts, _SIGN_OR_NUMBER),
     )
     return pc.if_else(dangerous, pc.binary_join_element_wise("'", texts, ""), texts)

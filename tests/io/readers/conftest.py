@@ -1,6 +1,6 @@
 import pytest
 
-from dclassify.io.readers import delimited, read_table
+from dclassify.io.readers import lines, read_table
 
 
 @pytest.fixture
@@ -49,5 +49,5 @@ def column(read):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(delimited, "HEAD_BYTES", 256)
-    monkeypatch.setattr(delimited, "PIECE_BYTES", 512)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 256)
+    monkeypatch.setattr(lines, "PIECE_BYTES", 512)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from dclassify.io.readers import delimited, read_table
+from dclassify.io.readers import lines, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -46,6 +46,14 @@ def test_each_form_reads_like_the_clean_file(read, form):
 
 def test_runs_of_spaces_separate_on_request(read):
     assert read('x  y\n 1   "a b"\n22 c \n', sep="space") == {"x": [1, 22], "y": ["a b", "c"]}
+    assert read('x\t\ty\n1 \t"a b"\n22\tc\n', sep="space") == {"x": [1, 22], "y": ["a b", "c"]}
+
+
+def test_ditto_marks_do_not_swallow_rows(read):
+    content = 'x,town,y\n1,Rome,a\n2,",b\n3,",a\n4,Oslo,b\n'
+    with pytest.raises(ValueError, match=r"line 3 opens a quote.*--quote none"):
+        read(content)
+    assert read(content, quote="none")["x"] == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -124,8 +132,8 @@ words = st.text("ab ,;|\t\"\n'é中", max_size=6).map(lambda inner: f"w{inner}w"
 def test_any_table_comes_back_exactly_however_it_is_cut(
     read, monkeypatch, rows, sep, line_end, quoting, piece_bytes
 ):
-    monkeypatch.setattr(delimited, "HEAD_BYTES", 32)
-    monkeypatch.setattr(delimited, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 32)
+    monkeypatch.setattr(lines, "PIECE_BYTES", piece_bytes)
     names = ["count", "size", "note"]
     text = io.StringIO()
     csv.writer(text, delimiter=sep, lineterminator=line_end, quoting=quoting).writerows(

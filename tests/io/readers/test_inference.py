@@ -30,6 +30,9 @@ quick = settings(
         (["?", "NA", "", "#DIV/0!", "n/a", "3"], [None] * 5 + [3]),
         (["9007199254740993", ""], [9007199254740993, None]),
         (["1000000000000.0001", "1e-320"], [1000000000000.0001, 1e-320]),
+        (["R$ 12.50", "R$ 1,000.25"], [12.5, 1000.25]),
+        ([f"{n} bhp" for n in range(1, 30)] + ["0"], [*range(1, 30), 0]),
+        (["2h 50m", "5m"], [timedelta(minutes=170), timedelta(minutes=5)]),
         (["TRUE", "false", "NA"], [True, False, None]),
         (["9:30", "2:15:07 PM"], [timedelta(hours=9.5), timedelta(seconds=51307)]),
     ],
@@ -46,6 +49,10 @@ def test_values_are_read_however_they_are_spelled(column, cells, values):
         ["yes", "no"],
         ["1.2.10", "1.3.11"],
         ["+", "-"],
+        ["0001E0", "0001E1"],
+        ["12E4", "31E2", "4512"],
+        ["2E4", "3E1"],
+        ["+4915112345678", "+33612345678"],
         ["12345678901234567890123", "12345678901234567890124"],
     ],
 )
@@ -58,6 +65,7 @@ def test_codes_and_words_stay_as_written(column, cells):
     [
         *("2024-01-31", "2024/1/31", "31.01.2024", "31.01.24", "31/01/2024", "1/31/24"),
         *("31-01-2024", "31 Jan 2024", "31-JAN-24", "January 31st, 2024", "2024年1月31日"),
+        *("31-01-24", "20240131T000000", "Wed Jan 31 00:00:00 2024"),
     ],
 )
 def test_dates(column, cell):
@@ -84,8 +92,7 @@ def test_decimal_mark_or_thousands_is_never_guessed_silently(column, read):
     for cell, sep in [("1,234", "\t"), ("1.234", ";")]:
         with pytest.raises(ValueError, match=f"line 2: '{cell}' in column 'x'.*--decimal"):
             column(cell, sep=sep)
-    with pytest.warns(UserWarning, match="for thousands"):
-        assert column("1,234", sep=",") == [1234]
+    assert column("1,234", sep=",") == [1234]
     assert column("1.234", sep=",") == [1.234]
     assert column("1,234", decimal=",") == [1.234]
     assert read("x;y\n1.234;0,5\n") == {"x": [1234], "y": [0.5]}
@@ -93,8 +100,8 @@ def test_decimal_mark_or_thousands_is_never_guessed_silently(column, read):
         column("1,5", "2,5", decimal=".")
 
 
-def test_a_decimal_comma_among_decimal_points_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="'picks'.*decimal comma.*--categorical"):
+def test_a_decimal_comma_among_decimal_points_is_refused(read):
+    with pytest.raises(ValueError, match=r"'picks' has commas.*--categorical"):
         read('size,picks\n0.5,"1,2"\n0.7,"2,3"\n')
 
 
@@ -106,7 +113,9 @@ def test_a_stray_word_among_numbers_is_refused_until_a_flag_settles_it(column):
     assert column(*cells, categorical="x") == ["1.5", "2.5", "unknown", "4"]
 
 
-@pytest.mark.parametrize("cells", [["0", "1", "2", "3+"], [f"{n} kg" for n in range(30)]])
+@pytest.mark.parametrize(
+    "cells", [["0", "1", "2", "3+"], [f"{n}{s}" for n in range(30) for s in "AB"]]
+)
 def test_categories_that_look_like_numbers_get_a_warning(column, cells):
     with pytest.warns(UserWarning, match="read as categories"):
         assert column(*cells) == cells
@@ -117,11 +126,10 @@ def test_mixed_currencies_are_refused(column):
         column("$5", "7 €")
 
 
-def test_percentages_among_larger_plain_numbers_get_a_warning(column, recwarn):
+def test_percentages_among_larger_plain_numbers_are_refused(column):
     assert column("12%", "0", "0.5", "150%") == [0.12, 0, 0.5, 1.5]
-    assert not recwarn
-    with pytest.warns(UserWarning, match="mixes percentages and plain numbers"):
-        assert column("12%", "15") == [0.12, 15]
+    with pytest.raises(ValueError, match="percentages, and plain numbers above 1"):
+        column("12%", "15")
 
 
 def test_flags_override_each_guess(column, read):
@@ -175,3 +183,27 @@ def test_a_month_is_its_first_day(column, month):
 
 def test_a_word_that_begins_like_a_month_is_no_date(column):
     assert column("Marathon 2024", "Junior 2023") == ["Marathon 2024", "Junior 2023"]
+
+
+def test_digits_in_equal_groups_are_put_to_the_user(column):
+    cells = ["123 456 789", "552 100 554"]
+    with pytest.raises(ValueError, match="codes or amounts"):
+        column(*cells)
+    assert column(*cells, categorical="x") == cells
+    assert column(*cells, numeric="x") == [123456789, 552100554]
+
+
+def test_a_year_of_two_digits_may_come_first(column):
+    cells = [f"24-01-{day:02}" for day in range(1, 20)]
+    with pytest.raises(ValueError, match="--date-order ymd"):
+        column(*cells)
+    assert column(*cells, date_order="ymd")[1] == datetime(2024, 1, 2)
+
+
+def test_digits_are_dates_on_request(column):
+    assert column("20240131", dates="x") == [datetime(2024, 1, 31)]
+
+
+def test_quantities_in_several_units_are_refused(column):
+    with pytest.raises(ValueError, match="convert them to one unit"):
+        column(*[f"{n}.5 {unit}" for n in range(15) for unit in ("kg", "lb")])

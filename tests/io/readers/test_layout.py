@@ -55,7 +55,9 @@ def test_header_row_overrides_the_guess(read):
         read(ROWS, header_row=9)
 
 
-@pytest.mark.parametrize("units", ["cm,kg,", "-,-,-"])
+@pytest.mark.parametrize(
+    "units", ["cm,kg,", "-,-,-", "$,-,", ",%,", "[m],(s),", "float,int,string"]
+)
 def test_a_row_of_units_is_left_out_aloud(read, units):
     with pytest.warns(UserWarning, match="Row 2 .* units"):
         assert read(f"x,y,label\n{units}\n{ROWS}")["y"] == [3, 7, 2, 4]
@@ -74,7 +76,7 @@ def test_saved_row_numbers_do_not_become_a_feature(read):
 
 def test_a_first_row_of_marks_is_kept_once_they_are_named(read):
     content = f"x,y,label\nunknown,unknown,c\n{ROWS}"
-    with pytest.warns(UserWarning, match="units.*--missing"):
+    with pytest.raises(ValueError, match="--missing 'unknown'"):
         read(content)
     assert read(content, missing="unknown")["y"] == [None, 3, 7, 2, 4]
 
@@ -90,10 +92,60 @@ def test_a_value_may_equal_its_column_s_name(read):
     assert read("kind,y\nkind,1\nother,2\n")["kind"] == ["kind", "other"]
 
 
-def test_a_row_of_totals_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 4 begins with 'Grand Total'"):
-        assert read("shop,y\na,1\nb,2\nGrand Total,3\n")["y"] == [1, 2, 3]
+SHOPS = "shop,n,sales\na,1,10\nb,2,30\nc,4,20\nd,5,60\n"
+
+
+@pytest.mark.parametrize(
+    "totals", ["Grand Total,12,120", "Summe,,120", ",12,120", "Total,12,120\nAverage,3,30"]
+)
+def test_rows_of_totals_are_left_out_aloud(read, totals):
+    with pytest.warns(UserWarning, match="line 6 sums up"):
+        assert read(SHOPS + totals)["n"] == [1, 2, 4, 5]
+
+
+def test_the_total_of_a_file_of_many_pieces_is_left_out(read, small_pieces):
+    with pytest.warns(UserWarning, match="sums up"):
+        assert read("shop,n\n" + "a,2\n" * 400 + "Total,800\n")["n"] == [2] * 400
+
+
+def test_a_category_may_be_named_total(read):
     assert read("loss,y\ntotal,1\npart,2\ntotal,3\n")["y"] == [1, 2, 3]
+    assert read(SHOPS + "Total,3,70\n")["n"] == [1, 2, 4, 5, 3]
+
+
+def test_rows_of_types_and_roles_are_no_data(read):
+    with pytest.warns(UserWarning, match="units or types"):
+        table = read("a,b,c\ndiscrete,discrete,discrete\n,,class\n" + WORDS)
+    assert table["c"] == ["yes", "no"] * 2
+
+
+def test_section_titles_are_no_data(read):
+    with pytest.warns(UserWarning, match="line 2 is a note or a title"):
+        assert read(f"x,y,label\nNorth,,\n{ROWS}South,,\n{ROWS}")["y"] == [3, 7, 2, 4] * 2
+
+
+def test_a_header_without_a_name_for_the_row_labels(read):
+    with pytest.warns(UserWarning, match="number the rows"):
+        assert read("p\ty\n1\t0.5\ta\n2\t1.5\tb\n") == {"p": [0.5, 1.5], "y": ["a", "b"]}
+    table = read("p,q\nSKY,1.5,2\nSKY,2.5,3\nPATH,0.5,1\n")
+    assert table == {"column_1": ["SKY", "SKY", "PATH"], "p": [1.5, 2.5, 0.5], "q": [2, 3, 1]}
+
+
+@pytest.mark.filterwarnings("ignore:.*no header")
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"{'ab'[n % 2]}\tmessage number {n}" for n in range(30)],
+        ["1.5,inf,a"] + [f"{n}.5,{n % 7}.5,{'ab'[n % 2]}" for n in range(29)],
+    ],
+)
+def test_a_first_row_of_data_is_not_taken_for_names(read, lines):
+    assert len(read("\n".join(lines))["column_1"]) == 30
+
+
+def test_rows_are_no_titles_because_later_ones_end_in_a_separator(read):
+    content = "".join(f"{n},{n % 7},a{',' * (n >= 5)}\n" for n in range(35))
+    assert read(content, header=False)["column_1"] == list(range(35))
 
 
 def test_notes_below_a_table_saved_by_a_spreadsheet_are_left_out_aloud(read):

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dclassify.io.readers import parquet, read_table
+import dclassify as dc
+from dclassify.io.readers import ReadOptions, columnar, cut_files, read_table
+from dclassify.io.readers.folders import find_sources
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def stored(tmp_path):
 
 @pytest.mark.parametrize("group_rows", [70, 20_000])
 def test_partitions_are_bounded_whatever_the_row_groups(stored, monkeypatch, group_rows):
-    monkeypatch.setattr(parquet, "PARTITION_BYTES", 50_000)
+    monkeypatch.setattr(columnar, "PARTITION_BYTES", 50_000)
     table = read_table(stored({"n": np.arange(20_000)}, row_group_size=group_rows))
     parts = [part.compute(scheduler="sync") for part in table.to_delayed()]
     assert 3 < len(parts) < 10
@@ -58,13 +60,56 @@ def test_folder_names_become_columns_and_types_are_widened(stored, columns_of, t
     stored({"x": [2.5]}, "year=2024/part.parquet")
     assert columns_of(tmp_path) == {"x": [1, 2.5], "year": [2023, 2024]}
     stored({"x": ["a"]}, "year=2025/part.parquet")
-    with pytest.raises(ValueError, match="--categorical 'x'"):
+    with pytest.raises(ValueError, match="--categorical or --ignore 'x'"):
         read_table(tmp_path)
 
 
-def test_an_unnamed_pandas_index_is_not_a_column(tmp_path, columns_of):
-    pd.DataFrame({"x": [1, 2, 3]}, index=[7, 7, 3]).to_parquet(tmp_path / "table.parquet")
+@pytest.mark.parametrize("name", [None, "row"])
+def test_a_pandas_index_is_a_column_only_on_request(tmp_path, columns_of, name):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, index=pd.Index([7, 7, 3], name=name))
+    frame.to_parquet(tmp_path / "table.parquet")
     assert columns_of(tmp_path) == {"x": [1, 2, 3]}
+    assert not name or columns_of(tmp_path, columns=["row"]) == {"row": [7, 7, 3]}
+
+
+def test_partitions_are_sized_by_their_text_in_memory(stored, monkeypatch):
+    monkeypatch.setattr(columnar, "PARTITION_BYTES", 100_000)
+    table = read_table(stored({"text": ["a" * 1000] * 1000}))
+    sizes = table.memory_usage_per_partition(deep=True).compute(scheduler="sync")
+    assert len(sizes) > 9
+    assert sizes.max() < 110_000
+
+
+def test_far_dates_and_large_unsigned_numbers_do_not_wrap(stored, columns_of):
+    ends, large = [datetime(9999, 12, 31), datetime(2021, 6, 9)], [2**64 - 1, None]
+    columns = {"ends": ends, "large": pa.array(large, pa.uint64())}
+    path = stored(columns, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert columns_of(path) == {"ends": ends, "large": large}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.period_range("1975-07-01", periods=2, freq="D"),
+        pd.interval_range(0, 2),
+        [[1, 2], [3]],
+        [{"k": 1}, {"k": 2}],
+        [b"\xff", b"\xfe"],
+    ],
+)
+def test_compound_values_mean_the_same_in_a_file_and_a_frame(tmp_path, values):
+    frame = pd.concat([pd.DataFrame({"c": values, "y": ["a", "b"]})] * 3, ignore_index=True)
+    frame.to_parquet(path := tmp_path / "table.parquet")
+    for source in (path, frame):
+        model = dc.DecisionTreeClassifier().fit(source, "y")
+        assert model.score(frame, "y") == model.score(path, "y") == 1
+
+
+def test_row_groups_that_a_filter_rules_out_are_not_read(stored, columns_of):
+    path = stored({"n": range(100), "other": range(100)}, row_group_size=10)
+    (cut,) = cut_files(find_sources([str(path)], ReadOptions()), ReadOptions(filters="n>=85"))
+    assert cut.lengths == [20]
+    assert columns_of(path, filters="n>=85", columns="other") == {"other": list(range(85, 100))}
 
 
 def test_a_damaged_file_is_named(stored):

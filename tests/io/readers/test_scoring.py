@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dclassify as dc
 from dclassify.data.schema import Column, Schema, Target
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -72,3 +73,61 @@ def test_parquet_is_read_by_the_schema_too(tmp_path, columns_of):
 def test_a_spreadsheet_s_day_numbers_are_named_as_such(read):
     with pytest.raises(ValueError, match="day numbers, format them as dates"):
         read("x,label\n45322,yes\n", schema=schema_of(Column("x", "time")))
+
+
+def trained(path, target="y", **options):
+    return dc.DecisionTreeClassifier().fit(dc.read_table(path, **options), target)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "options"),
+    [
+        ("1.200.000", "900.000", {}),
+        ("13/01/2024", "01/02/2024", {}),
+        ("007", "010", {}),
+        ("5", "-999", {"missing": "-999"}),
+        ("5%", "12%", {}),
+    ],
+)
+def test_a_short_file_or_a_frame_is_read_as_the_training_file_was(saved, low, high, options):
+    model = trained(saved("x\ty\n" + f"{low}\ta\n{high}\tb\n" * 5), **options)
+    path = saved(f"x\tother\n{high}\t1\n", "new.tsv")
+    expected = dc.read_table(path.with_name("table.csv"), **options).compute()["x"][1:2]
+    found = dc.read_table(path, schema=model.schema_).compute()["x"]
+    pd.testing.assert_series_equal(found, expected, check_index=False)
+    assert model.predict(path).compute().tolist() == ["b"]
+    assert model.predict(pd.DataFrame({"x": [high]})).tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "n_rows"),
+    [("p,q\n,\n1,1\n,\n9,2\n,\n", 5), ("p,q\n1,1\n\n9,2\n\n", 2), ('p\n1\n""\n\n9\n', 4)],
+)
+def test_every_scoring_row_keeps_its_line(read, content, n_rows):
+    assert len(read(content, schema=schema_of(Column("p", "number")))["p"]) == n_rows
+
+
+@pytest.mark.parametrize("content", ["3,4\n", "3,4,a\n"])
+def test_a_model_of_a_file_without_a_header_scores_such_a_file(saved, content):
+    model = trained(saved("1,2,a\n3,4,b\n5,1,b\n"), "column_3", header=False)
+    assert model.predict(saved(content, "new.data")).compute().tolist() == ["b"]
+
+
+@pytest.mark.parametrize("part", ["site=south", "site=south/part-0.csv", "site=s*/*.csv"])
+def test_a_model_of_a_folder_scores_a_part_of_it(saved, tmp_path, part):
+    saved("x,y\n1,a\n2,a\n", "site=north/part-0.csv")
+    saved("x,y\n1,b\n2,b\n", "site=south/part-0.csv")
+    assert trained(tmp_path).predict(tmp_path / part).compute().tolist() == ["b", "b"]
+
+
+def test_an_infinite_value_is_refused_with_its_row(saved):
+    model = trained(saved("x,y\n1,a\n2,b\n"))
+    with pytest.raises(ValueError, match=r"'x'.*\b[23]\b"):
+        model.predict(saved("x\n1\n2\ninf\n", "new.csv")).compute()
+
+
+def test_fit_can_declare_the_kinds_of_a_file_s_columns(saved):
+    path = saved("day,zip,code,y\n20240131,1,007,a\n20240201,2,008,b\n")
+    kinds = {"day": "time", "zip": "category", "code": "number"}
+    schema = dc.DecisionTreeClassifier().fit(path, "y", kinds=kinds).schema_
+    assert {column.name: column.kind for column in schema.input_columns} == kinds

@@ -76,7 +76,7 @@ def test_files_that_do_not_belong_together_are_refused(saved, tmp_path):
     saved("x,z\n1,a\n", "b.csv")
     with pytest.raises(ValueError, match=r"b.csv and a.csv differ in the columns 'y', 'z'"):
         read_table(tmp_path)
-    saved("", "c.parquet")
+    saved("PAR1", "c.parquet")
     with pytest.raises(ValueError, match="several formats"):
         read_table(tmp_path)
 

@@ -54,10 +54,10 @@ def test_the_table_is_found_among_notes(book, columns_of):
     assert columns_of(book(Notes=[["Read me"]], Data=TABLE, Empty=[]))["x"] == [1.234, 2, 3]
 
 
-def test_one_of_several_tables_is_chosen_aloud_or_by_the_flag(book, columns_of):
+def test_one_of_several_tables_is_chosen_by_the_flag(book, columns_of):
     path = book(Test=TABLE[:2], Train=TABLE)
-    with pytest.warns(UserWarning, match="'Train', and not 'Test'.*--sheet"):
-        assert len(columns_of(path)["x"]) == 3
+    with pytest.raises(ValueError, match=r"'Train' and 'Test'.*--sheet"):
+        read_table(path)
     assert columns_of(path, sheet="test")["x"] == columns_of(path, sheet=1)["x"] == [1.234]
     with pytest.raises(ValueError, match="Its sheets are 'Test', 'Train'"):
         read_table(path, sheet="Tain")
@@ -76,3 +76,12 @@ def test_a_long_sheet_is_partitioned_and_errors_name_the_row(book, columns_of, m
 def test_what_is_no_workbook_is_refused(saved, content, message):
     with pytest.raises(ValueError, match=message):
         read_table(saved(content, "book.xlsx"))
+
+
+def test_a_merged_cell_holds_its_value_in_every_row(book, columns_of):
+    path = book(Data=[["Sites"], ["x", "site"], [1, "north"], [2], [3, "south"], [4]])
+    document = openpyxl.load_workbook(path)
+    for cells in ("A1:B1", "B3:B4", "B5:B6"):
+        document.active.merge_cells(cells)
+    document.save(path)
+    assert columns_of(path) == {"x": [1, 2, 3, 4], "site": ["north"] * 2 + ["south"] * 2}

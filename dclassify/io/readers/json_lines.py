@@ -1,0 +1,114 @@
+"""JSON Lines, parsed by Arrow. Text stays text, unless a whole column holds ISO dates."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from dclassify.io.readers.lines import Body, Lines, cut_lines
+from dclassify.io.readers.options import ReadOptions
+from dclassify.io.readers.pieces import Cells, FileCut, in_parallel
+from dclassify.io.readers.sources import Source
+from dclassify.io.values.dates import ISO_MOMENT, read_dates
+from dclassify.io.values.text import matches
+
+
+@dataclass(frozen=True)
+class JsonPiece:
+    lines: Lines
+    schema: pa.Schema
+    dates: frozenset[str]
+
+    def read(self, names: Collection[str]) -> Cells:
+        table = _parse(self.lines, self.schema)
+        columns = {
+            name: table[name].combine_chunks() for name in names if name in self.schema.names
+        }
+        columns |= {name: read_dates(columns[name], "iso") for name in self.dates & columns.keys()}
+        return Cells(columns, np.arange(len(table)))
+
+    def locate(self, record: int) -> str:
+        return self.lines.place(self.lines.numbered()[record][0])
+
+
+class _Found(NamedTuple):
+    lines: Lines
+    n_rows: int
+    types: dict[str, pa.DataType]
+    nullable: frozenset[str]
+    dates: frozenset[str]  # the texts that are all dates
+
+
+def cut_json(sources: Sequence[Source], options: ReadOptions) -> list[FileCut]:
+    """A cut for each run of lines, since each may have other fields."""
+    runs = [run for each in cut_lines(list(map(Body, sources))) for run in each]
+    found = list(filter(None, in_parallel(_find_types, runs)))
+    texts = {name for run in found for name in _texts(run.types) - run.dates}
+    return [
+        FileCut(
+            run.lines.source,
+            list(run.types),
+            [JsonPiece(run.lines, pa.schema(run.types), run.dates - texts)],
+            types=run.types | dict.fromkeys(run.dates - texts, pa.timestamp("us")),
+            nullable=run.nullable,
+            lengths=[run.n_rows],
+        )
+        for run in found
+    ]
+
+
+def _find_types(lines: Lines) -> _Found | None:
+    if not lines.read().strip():
+        return None
+    table = _parse(lines, None)
+    # Arrow takes some spellings of dates, and only within this run. All runs must agree.
+    types = {
+        field.name: pa.string() if pa.types.is_timestamp(field.type) else field.type
+        for field in table.schema
+    }
+    nested = {name for name, kind in types.items() if pa.types.is_nested(kind)}
+    if len(table) == 1 and not lines.start and (nested == types.keys() or "data" in nested):
+        raise _not_lines(lines, "it is one nested object")
+    dates = frozenset(
+        name
+        for name in _texts(types)
+        if table[name].type != pa.string() or _are_dates(table[name].combine_chunks())
+    )
+    nullable = frozenset(name for name in types if table[name].null_count)
+    return _Found(lines, len(table), types, nullable, dates)
+
+
+def _texts(types: dict[str, pa.DataType]) -> set[str]:
+    return {name for name, kind in types.items() if kind == pa.string()}
+
+
+def _are_dates(cells: pa.Array) -> bool:
+    is_iso = not matches(cells, ISO_MOMENT + r"(?:Z|[+-]\d\d:?\d\d)?").false_count
+    return is_iso and read_dates(cells, "iso").null_count == cells.null_count
+
+
+def _parse(lines: Lines, schema: pa.Schema | None) -> pa.Table:
+    data = lines.read()
+    lines.decode(data)  # Arrow does not check the encoding
+    try:
+        return pa.json.read_json(
+            pa.BufferReader(data),
+            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pa.json.ParseOptions(explicit_schema=schema),
+        )
+    except pa.ArrowInvalid as error:
+        raise _not_lines(lines, str(error).removeprefix("JSON parse error: ")) from error
+
+
+def _not_lines(lines: Lines, problem: str) -> ValueError:
+    numbers = [number for number, _ in lines.numbered()]
+    problem, *row = re.split(r"\.? in row (\d+)", problem)
+    line = numbers[min(int(row[0]), len(numbers) - 1)] if row else numbers[0]
+    return ValueError(
+        f"{lines.place(line)} cannot be read as JSON Lines: {problem}. Each line must hold one "
+        "object, and each field one type, as pandas writes with orient='records', lines=True."
+    )
