@@ -1,10 +1,13 @@
 """A table saved in another way trains the same model, and gets the same predictions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+import dclassify as dc
 
 
 @pytest.fixture(params=["numeric", "mixed"])
@@ -48,7 +51,10 @@ SAVERS = {
 def test_the_way_of_saving_changes_neither_model_nor_predictions(run, sample):
     def outcome(name):
         run(f"train {name} --target label --model tree --out m.dcm")
-        return Path("m.dcm").read_bytes(), run(f"predict m.dcm {name}").stdout
+        model = dc.load("m.dcm")
+        model.schema_ = replace(model.schema_, reading=None)  # how the file was written
+        dc.save(model, "plain.dcm")
+        return Path("plain.dcm").read_bytes(), run(f"predict m.dcm {name}").stdout
 
     sample.to_csv("clean.csv", index=False)
     clean = outcome("clean.csv")

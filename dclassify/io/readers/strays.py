@@ -93,19 +93,21 @@ def _notes(first: pa.Array, n_filled: np.ndarray, is_scored: bool) -> np.ndarray
 
 
 def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -> np.ndarray:
-    """Rows that are headed as totals and add up, and a last row that holds nothing but the sums."""
-    totals = np.zeros(len(is_data), bool)
-    if is_data.sum() < (3 if piece.is_first else 1):
+    """Rows that are headed as totals and add up, and a first or last row that holds the sums."""
+    totals, data = np.zeros(len(is_data), bool), np.flatnonzero(is_data)
+    if len(data) < (3 if piece.is_first else 1):
         return totals
-    last = int(np.flatnonzero(is_data)[-1])
-    for labels in columns[:2]:
+    last = int(data[-1])
+    for labels in (*columns[:2], *columns[2:][-1:]):
         headed = _mask(matches(labels, _TOTAL_OF)) & is_data
         if not 0 < headed.sum() <= MOST_TOTALS:
             continue
         rows, values = np.flatnonzero(headed), [each for each in columns if each is not labels]
-        agreeing = sum(_adds_up(each, rows, is_data & ~headed, piece) for each in values)
+        sums, means = sum(_adds_up(each, rows, is_data & ~headed, piece) for each in values)
         n_numbers = sum(_typed(each.take(rows)).astype(int) for each in values)
-        totals[rows] = (2 * agreeing >= n_numbers) & (n_numbers > 0)
+        # One value that lies near its column's mean proves little.
+        n_agreeing = sums + means * ((sums > 0) | (means == n_numbers))
+        totals[rows] = (2 * n_agreeing >= n_numbers) & (n_numbers > 0)
         if piece.is_last and matches(labels[last : last + 1], f"{_TOTAL}:?").true_count:
             # Sums may be stale, or cover hidden rows. The row still lacks what the others have.
             words = [each for each in values if not _typed(each.drop_null()).all()]
@@ -115,36 +117,45 @@ def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -
         totals &= ~_mask(pc.is_in(labels, labels.filter(headed & ~totals)))
         if totals.any():
             return totals
-    if piece.is_first and piece.is_last and is_data.sum() > 4:
-        totals[last] = _holds_only_sums(columns, last, np.flatnonzero(is_data)[:-1])
+    if piece.is_first and piece.is_last and len(data) > 4:
+        for row in (int(data[0]), last):
+            totals[row] = _holds_sums(columns, row, data[data != row])
     return totals
 
 
 def _adds_up(
     column: pa.Array, rows: np.ndarray, is_data: np.ndarray, piece: TextRows
 ) -> np.ndarray:
-    """For each row, whether its cell is the sum or mean of the data above, or of its section."""
-    agrees = np.zeros(len(rows), bool)
+    """For each row, whether its cell is a sum of data above it, and whether it is their mean."""
+    is_sum, is_mean = np.zeros((2, len(rows)), bool)
     for numbers in _as_numbers(column) if _typed(column.take(rows)).any() else ():
         counted = is_data & np.isfinite(numbers)
         running = np.cumsum(np.where(counted, numbers, 0))[rows]
         count = np.cumsum(counted)[rows]
-        for figure in (running, np.diff(running, prepend=0), running / np.maximum(count, 1)):
-            agrees |= np.isclose(numbers[rows], figure, rtol=0.002) & (count > 0)
+        figures = [running, np.diff(running, prepend=0), running / np.maximum(count, 1)]
+        of_all, of_section, mean = np.isclose(numbers[rows], figures, rtol=0.002) & (count > 0)
+        is_sum |= of_all | of_section
+        is_mean |= mean
         if piece.is_last and not piece.is_first:  # the sum takes in earlier pieces
-            agrees[-1] |= abs(numbers[rows[-1]]) > abs(running[-1])
-    return agrees.astype(int)
+            is_sum[-1] |= abs(numbers[rows[-1]]) > abs(running[-1])
+    return np.array([is_sum, is_mean & ~is_sum], int)
 
 
-def _holds_only_sums(columns: Sequence[pa.Array], last: int, above: np.ndarray) -> bool:
-    n_telling = 0
-    for column in (column for column in columns if column[last].is_valid):
-        readings = _as_numbers(column) if TYPED.fullmatch(column[last].as_py()) else []
-        sums = [each for each in readings if np.isclose(each[last], np.nansum(each[above]), 1e-6)]
+def _holds_sums(columns: Sequence[pa.Array], row: int, others: np.ndarray) -> bool:
+    """Whether all its numbers are their columns' sums, beside at most one word of its own."""
+    filled, n_words, n_telling = [each for each in columns if each[row].is_valid], 0, 0
+    for column in filled:
+        if not TYPED.fullmatch(column[row].as_py()):
+            if n_words or pc.equal(column, column[row]).true_count > 1:
+                return False
+            n_words += 1
+            continue
+        readings = _as_numbers(column)
+        sums = [each for each in readings if np.isclose(each[row], np.nansum(each[others]), 1e-6)]
         if not sums:
             return False
-        n_telling += np.count_nonzero(np.nan_to_num(sums[0][above])) > 3
-    return n_telling > 1
+        n_telling += bool(np.count_nonzero(np.nan_to_num(sums[0][others])) > 3 and sums[0][row])
+    return n_telling > (len(filled) > 1)
 
 
 def _as_numbers(column: pa.Array) -> list[np.ndarray]:

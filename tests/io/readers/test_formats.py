@@ -63,10 +63,10 @@ SOURCES = {
 
 
 def assert_same_model(make_source, frame, target, on_cluster):
-    expected = dc.DecisionTreeClassifier().fit(frame, target)
-    local = dc.DecisionTreeClassifier().fit(make_source(), target)
+    expected = dc.DecisionTreeClassifier(random_state=0).fit(frame, target)
+    local = dc.DecisionTreeClassifier(random_state=0).fit(make_source(), target)
     with on_cluster():
-        remote = dc.DecisionTreeClassifier().fit(make_source(), target)
+        remote = dc.DecisionTreeClassifier(random_state=0).fit(make_source(), target)
         predicted = np.asarray(expected.predict(make_source()))
     np.testing.assert_array_equal(predicted, expected.predict(frame))
     for model in (local, remote):

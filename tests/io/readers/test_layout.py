@@ -96,11 +96,22 @@ SHOPS = "shop,n,sales\na,1,10\nb,2,30\nc,4,20\nd,5,60\n"
 
 
 @pytest.mark.parametrize(
-    "totals", ["Grand Total,12,120", "Summe,,120", ",12,120", "Total,12,120\nAverage,3,30"]
+    "totals",
+    [
+        *("Grand Total,12,120", "Summe,,120", ",12,120", ",,120", "Razem,12,120"),
+        "Total,12,120\nAverage,3,30",
+    ],
 )
 def test_rows_of_totals_are_left_out_aloud(read, totals):
     with pytest.warns(UserWarning, match="line 6 sums up"):
         assert read(SHOPS + totals)["n"] == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("form", ["{0}{1}", "{1}{0}"])
+def test_a_total_may_come_first_and_have_its_word_last(read, form):
+    with pytest.warns(UserWarning, match="sums up"):
+        table = read("n,m,y\n" + form.format("1,9,a\n2,3,b\n4,2,a\n5,6,b\n", "12,20,Total\n"))
+    assert table["n"] == [1, 2, 4, 5]
 
 
 def test_the_total_of_a_file_of_many_pieces_is_left_out(read, small_pieces):
@@ -131,7 +142,6 @@ def test_a_header_without_a_name_for_the_row_labels(read):
     assert table == {"column_1": ["SKY", "SKY", "PATH"], "p": [1.5, 2.5, 0.5], "q": [2, 3, 1]}
 
 
-@pytest.mark.filterwarnings("ignore:.*no header")
 @pytest.mark.parametrize(
     "lines",
     [
@@ -140,7 +150,8 @@ def test_a_header_without_a_name_for_the_row_labels(read):
     ],
 )
 def test_a_first_row_of_data_is_not_taken_for_names(read, lines):
-    assert len(read("\n".join(lines))["column_1"]) == 30
+    with pytest.warns(UserWarning, match="no header"):
+        assert len(read("\n".join(lines))["column_1"]) == 30
 
 
 def test_rows_are_no_titles_because_later_ones_end_in_a_separator(read):
