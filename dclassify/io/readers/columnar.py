@@ -1,7 +1,8 @@
 """Parquet, Arrow (Feather) and ORC files, whose columns have types already.
 
-The client reads the footers, and joins row groups into runs. Workers then measure the text of each
-run, since a few stored bytes can unfold to many, and a run that is too large becomes several pieces.
+The client reads the footers, and joins row groups into runs. Workers then measure the text of
+each run, since a few stored bytes can unfold to many. A run that is too large becomes several
+pieces.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -209,7 +210,7 @@ def _read_footer(source: Source, options: ReadOptions) -> tuple[FileCut, list[_R
 
 
 def _needs_measuring(kind: pa.DataType, is_complete: bool) -> bool:
-    """Text has no fixed size, and pandas has other types for whole numbers with and without gaps."""
+    """Text has no fixed size, and pandas has another type for whole numbers with gaps."""
     is_whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
     return not pa.types.is_primitive(kind) or (is_whole and not is_complete)
 

@@ -100,7 +100,7 @@ def _without_header(
         if not names:
             raise ValueError(
                 f"{file} has {n_used} columns and no header. The model was trained on a file of "
-                f"{len(trained)}. Give the same columns in the same order, with or without the target."
+                f"{len(trained)}. Give those columns in order, with or without the target."
             )
     if options.schema and given is None:  # a first row of empty fields is scored too
         while (

@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from dclassify.io.values.text import blank_out, matches, per_distinct
 
-CURRENCY = r"(?:[A-Z]{0,3}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|BRL|CAD|AUD|SEK|NOK|DKK|PLN|Rs\.?|zł)"
+CURRENCY = (
+    r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|BRL|CAD|AUD|SEK|NOK|DKK|PLN|MXN|ZAR|HKD|SGD"
+    r"|NZD|Rs\.?|Rp|kr\.?|Kč|zł)"
+)
 GLANCE = 64
 
 

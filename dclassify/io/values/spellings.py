@@ -1,4 +1,4 @@
-"""Every way in which text can spell a value. Each reader gives null for a cell that does not fit."""
+"""Every way in which text can spell a value. Each gives null for a cell that does not fit."""
 
 from collections.abc import Callable
 from functools import partial

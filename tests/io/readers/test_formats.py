@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
-from pytest import importorskip
 from sklearn.datasets import dump_svmlight_file
 
 import dclassify as dc
@@ -44,7 +43,7 @@ SOURCES = {
     "list": halves,
     "hive": written("t", lambda frame, path: frame.to_parquet(path, partition_cols=["site"])),
     "delta": written(
-        "t", lambda frame, path: importorskip("deltalake").write_deltalake(path, frame)
+        "t", lambda frame, path: pytest.importorskip("deltalake").write_deltalake(path, frame)
     ),
     "feather": written("t.feather", pd.DataFrame.to_feather),
     "orc": written("t.orc", pd.DataFrame.to_orc),
@@ -53,9 +52,9 @@ SOURCES = {
         lambda frame, path: frame.to_json(path, orient="records", lines=True, date_format="iso"),
     ),
     "arff": written("t.arff", write_arff),
-    "polars": lambda frame, _: importorskip("polars").from_pandas(frame),
-    "lazy polars": lambda frame, _: importorskip("polars").from_pandas(frame).lazy(),
-    "duckdb": lambda frame, _: importorskip("duckdb").from_arrow(pa.table(frame)),
+    "polars": lambda frame, _: pytest.importorskip("polars").from_pandas(frame),
+    "lazy polars": lambda frame, _: pytest.importorskip("polars").from_pandas(frame).lazy(),
+    "duckdb": lambda frame, _: pytest.importorskip("duckdb").from_arrow(pa.table(frame)),
     "dataset": dataset,
     "filtered dataset": lambda frame, folder: dataset(frame, folder).filter(ds.field("site") > 0),
     "stream": lambda frame, _: pa.table(frame).to_reader(100),
