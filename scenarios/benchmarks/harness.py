@@ -63,6 +63,13 @@ def geometric_mean(ratios):
     return float(np.exp(np.mean(np.log(list(ratios)))))
 
 
+def with_means(records):
+    """The records, and one with the geometric mean of each ratio, whose name has a slash."""
+    ratios = [name for name in records[0] if "/" in name]
+    means = {name: geometric_mean(record[name] for record in records) for name in ratios}
+    return [*records, {"table": "geometric mean"} | means]
+
+
 def print_table(title, records):
     """Dicts with the same keys, as a Markdown table."""
     names = list(records[0])
