@@ -27,9 +27,9 @@ from dclassify.ensemble.gradient.conversion import gains_by_column, to_forest, t
 from dclassify.ensemble.gradient.features import Features, find_features
 from dclassify.ensemble.gradient.losses import Loss
 from dclassify.ensemble.gradient.plan import AUTO, Plan, Shape, check_parameters, make_plan
-from dclassify.ensemble.gradient.samples import SampledRows, read_eval_set
+from dclassify.ensemble.gradient.samples import SampledRows, read_eval_set, sample_to_stop_on
 from dclassify.ensemble.gradient.sites import Problem
-from dclassify.store.checkpoint import open_checkpoint
+from dclassify.store.checkpoint import Checkpointed, open_checkpoint
 from dclassify.trees.forest import Forest
 
 # A job may be resumed with other values of these.
@@ -37,7 +37,7 @@ _FREE_PARAMETERS = ("n_estimators", "warm_start")
 STAGED_CELLS = 2**23  # of the answers that one pass over the input gives for several rounds
 
 
-class GradientBoosting(Predictor):
+class GradientBoosting(Checkpointed, Predictor):
     """A row's raw scores are `baseline_ + tree_weight_ *` the sum of its leaves in `forest_`."""
 
     model_name = "gradient-boosting"
@@ -82,7 +82,7 @@ class GradientBoosting(Predictor):
             return super().fit(X, y, sample_weight, **options)
         finally:
             del self._eval_set
-            vars(self).pop("_evaluation", None)
+            self.__dict__.pop("_evaluation", None)
 
     @property
     def n_estimators_(self) -> int:
@@ -168,6 +168,14 @@ class GradientBoosting(Predictor):
             table.close()
             raise
         return table
+
+    def _train_stopping_on(self, rows: Rows, held_out: Rows) -> Job[Self]:
+        """`_train`, with other rows of the same table in the place of an `eval_set`."""
+        self._evaluation = yield from sample_to_stop_on(held_out)
+        try:
+            return (yield from self._train(rows))
+        finally:
+            del self._evaluation
 
     def _learn(self, rows: Rows) -> Job[None]:
         continues = self._continues()

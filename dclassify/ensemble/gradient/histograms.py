@@ -11,27 +11,33 @@ from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.ensemble.gradient.quantising import CURVATURE_SHIFT, GRADIENT_SHIFT, ROWS_PER_WORD
 from dclassify.jit import inlined, subroutine
-from dclassify.jit.intrinsics import add_at, prefetch
+from dclassify.jit.intrinsics import add_at, eight_bytes, prefetch
 
 PANEL = 32  # columns that are counted together, so that their cells stay in cache
 RUN = 1024  # rows that go through all those columns before the next ones
 AHEAD = 24  # rows between asking for a row's bins and reading them
-_CELLS = PANEL * 256
+STRIDE = 264  # cells from column to column; at 256, equal bins would compete for one line of cache
 
 
 def counting_space() -> Integers:
     """Packed cells, which each use leaves at zero, their running sums, and a run's words."""
-    return np.zeros((3, _CELLS), np.int64)
+    return np.zeros((3, PANEL * STRIDE), np.int64)
 
 
 @inlined
-def _add_columns(
+def _add_eight(codes: int, word: int, cells: Integers) -> None:
+    for column in range(8):
+        add_at(cells, STRIDE * column, (codes >> 8 * column) & 255, word)
+
+
+@inlined
+def _add_few(
     bins: Bytes, rows: np.ndarray, words: Integers, first: int, width: int, cells: Integers
 ) -> None:
     for place in range(len(rows)):
         codes, word = bins[rows[place], first:], words[place]
         for column in range(width):
-            add_at(cells, 256 * column, codes[column], word)
+            add_at(cells, STRIDE * column, codes[column], word)
 
 
 @inlined
@@ -42,27 +48,27 @@ def _add_run(
     cells, own, total = space[0], space[2], 0
     column = first + 8 if first + 8 <= stop else first
     for place in range(len(rows)):
-        later = rows[min(place + AHEAD, len(rows) - 1)]
+        later, row = rows[min(place + AHEAD, len(rows) - 1)], rows[place]
         prefetch(bins, later, first)
         prefetch(bins, later, stop - 1)
-        own[place] = word = words[rows[place]]
+        own[place] = word = words[row]
         total += word
-        if column > first:
-            codes = bins[rows[place], first:]
-            for each in range(8):
-                add_at(cells, 256 * each, codes[each], word)
-    # Each width is a constant, so that the loop over its columns is unrolled.
+        if column > first:  # counting fills the time that later rows take to arrive
+            _add_eight(eight_bytes(bins[row], first), word, cells)
     while column + 8 <= stop:
-        _add_columns(bins, rows, own, column, np.int64(8), cells[256 * (column - first) :])
+        their_cells = cells[STRIDE * (column - first) :]
+        for place in range(len(rows)):
+            _add_eight(eight_bytes(bins[rows[place]], column), own[place], their_cells)
         column += 8
+    # Each width is a constant, so that the loop over its columns is unrolled.
     if column + 4 <= stop:
-        _add_columns(bins, rows, own, column, np.int64(4), cells[256 * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(4), cells[STRIDE * (column - first) :])
         column += 4
     if column + 2 <= stop:
-        _add_columns(bins, rows, own, column, np.int64(2), cells[256 * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(2), cells[STRIDE * (column - first) :])
         column += 2
     if column < stop:
-        _add_columns(bins, rows, own, column, np.int64(1), cells[256 * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(1), cells[STRIDE * (column - first) :])
     return total
 
 
@@ -94,7 +100,7 @@ def count(
             for run in range(0, len(some), RUN):
                 total += _add_run(bins, some[run : run + RUN], words, first, stop, space)
             for column in range(first, stop):
-                cells = space[0, 256 * (column - first) :]
+                cells = space[0, STRIDE * (column - first) :]
                 sums, so_far = running[offsets[column] - offsets[first] :], 0
                 for code in range(offsets[column + 1] - offsets[column]):
                     so_far += cells[code]

@@ -33,6 +33,7 @@ RECIPE = np.dtype(
         ("gradient_scale", "f8"),  # integer units per unit
         ("curvature_scale", "f8"),
         ("noise", "f8"),  # the gain that one split on a useless column is expected to have
+        ("doubt", "f8"),  # the gain at which a split has half of its effect on the leaves
         ("l2", "f8"),
         ("subsample", "f8"),
         ("max_features", "f8"),

@@ -49,6 +49,8 @@ class RowState:
         self.leaves_round = np.full(len(self.leaves), -1)  # the round that each tree's are from
         self.n_added = np.inf  # rounds in the scores
         self.n_derived = -1  # rounds before the gradients
+        arrays = self.target, weights, self.scores, self.gradient, self.curvature, self.leaves
+        self.nbytes = sum(array.nbytes for array in arrays)
 
     def gradients(self, bins: Bytes) -> Gradients:
         arrays = self.weights, self.gradient, self.curvature, self.leaves

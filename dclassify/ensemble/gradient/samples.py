@@ -31,6 +31,12 @@ def sample_rows(rows: Rows, size: int, with_values: bool) -> Job[SampledRows]:
     return (yield from gather(partial(_take, sample, with_values), _join, nbytes))
 
 
+def sample_to_stop_on(rows: Rows) -> Job[SampledRows]:
+    size = EVALUATION_CELLS // (rows.schema.n_columns + rows.schema.n_classes)
+    sample = yield from sample_rows(rows, size, with_values=True)
+    return sample._replace(weights=sample.weights / sample.weights.mean())
+
+
 def read_eval_set(eval_set: Any, schema: Schema) -> SampledRows:
     """The rows of (X, y) or (X, y, sample_weight), read as the training table was."""
     if isinstance(eval_set, list) and len(eval_set) == 1:
@@ -40,10 +46,9 @@ def read_eval_set(eval_set: Any, schema: Schema) -> SampledRows:
     with Table(*eval_set, schema=schema) as table:
         if new := table.schema.classes[schema.n_classes :].tolist():
             raise ValueError(f"eval_set has classes that the training rows lack: {listing(new)}.")
-        size = EVALUATION_CELLS // (schema.n_columns + schema.n_classes)
-        sample = table.run(sample_rows(table.rows, size, with_values=True))
+        sample = table.run(sample_to_stop_on(table.rows))
     sample.values[:, schema.is_category] = _known_levels(sample.values, schema)
-    return sample._replace(weights=sample.weights / sample.weights.mean())
+    return sample
 
 
 def _known_levels(values: Floats, schema: Schema) -> Floats:
