@@ -46,8 +46,15 @@ class Predictor(Learner):
 
         return map_rows(table, _frozen(self, result), as_frame=True)
 
-    def _prepare(self, members: list[Any], block: Block) -> None:
-        """`members`, all of this kind, are about to predict `block`. Cache what they can share."""
+    def _total_answers(
+        self, members: Sequence[Any], block: Block, votes: Sequence[float] | None
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Override this if many `members` of this kind can answer faster together than in turn.
+
+        It returns the sums, rows by outputs, of the members' `votes` for their labels, or without
+        `votes` of their probabilities or values; and how many members decided each row.
+        """
+        return None
 
     def _result_columns(self, block: Block) -> dict[str, Any]:
         """The model's own columns of the result table, which a subclass may add to."""

@@ -75,7 +75,6 @@ class IntervalRegressor(Wrapper, Regressor):
             low, high = quantiles.min(axis=1), quantiles.max(axis=1)
         if isinstance(model, BaggingRegressor):
             squares, counts = np.zeros((2, len(block)))
-            model.estimators_[0]._prepare(model.estimators_, block)
             for member in model.estimators_:
                 deviations = member._predict(block) - middle
                 squares += np.nan_to_num(deviations) ** 2

@@ -1,5 +1,6 @@
 """Combining members' answers, row by row. An undecided member abstains."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +23,9 @@ class Poll(Protocol):
     def add(self, answers: Any, rows: Integers | None = None, /) -> None:
         """Count one member's answers, for these rows or for all."""
 
+    def add_all(self, members: Sequence[Any], block: Block, /) -> None:
+        """Count every member's answers for a block."""
+
     def answers(self) -> Any:
         """Each row's label, or its values."""
 
@@ -42,6 +46,16 @@ class Votes:
     def add(self, labels: np.ndarray, rows: Integers | None = None, weight: float = 1.0) -> None:
         voters = self._every_row if rows is None else rows
         _add_votes(self.totals, voters, np.require(labels, np.int32, ["C", "W"]), weight)
+
+    def add_all(
+        self, members: Sequence[Any], block: Block, weights: Sequence[float] | None = None
+    ) -> None:
+        weights = [1.0] * len(members) if weights is None else weights
+        if together := members[0]._total_answers(members, block, weights):
+            self.totals += together[0]
+            return
+        for member, weight in zip(members, weights, strict=True):
+            self.add(self.ask(member, block), weight=weight)
 
     def answers(self) -> Codes:
         return _leaders(self.totals)
@@ -65,6 +79,14 @@ class Means:
     def add(self, values: np.ndarray, rows: Integers | None = None) -> None:
         voters = self._every_row if rows is None else rows
         _add_values(self._totals, self._voters, voters, np.require(values, np.float64, ["C", "W"]))
+
+    def add_all(self, members: Sequence[Any], block: Block) -> None:
+        if together := members[0]._total_answers(members, block, None):
+            self._totals += together[0]
+            self._voters += together[1]
+            return
+        for member in members:
+            self.add(self.ask(member, block))
 
     def answers(self) -> np.ndarray:
         """The outcome without any scores."""

@@ -11,17 +11,17 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, summarise
-from dclassify.trees.context import RowFractions
 from dclassify.trees.export.wording import bound_text
+from dclassify.trees.settings import RowFractions, Settings
 
 MOST_BARS = 40  # of a numeric column
 
 
 def profile(
-    rows: Rows, within: RowFractions | None, position: int, max_bins: int
+    rows: Rows, within: RowFractions | None, position: int, settings: Settings
 ) -> Job[dict[str, Any]]:
     """A bar for each level or interval that has rows, with its class shares or means."""
-    bins = yield from find_bins(rows, max_bins, fine_tails=False)
+    bins = yield from find_bins(rows, settings.max_bins, settings.fine_tails)
     sums = yield from summarise(partial(_sums_by_bin, rows, within, bins, position), operator.add)
     column, used = rows.schema.columns[position], np.flatnonzero(sums[:MISSING, 1] > 0)
     bars = []
@@ -34,7 +34,8 @@ def profile(
         for run in np.array_split(used, min(len(used), MOST_BARS)) if len(used) else ():
             cut = bound_text(bins.cuts[position, run[-1]], column)
             bars.append(_bar(sums[run].sum(axis=0)) | {"cut": cut})
-    return {"kind": column.kind, "bars": bars, "missing": sums[MISSING, 0]}
+    gaps = {"missing": sums[MISSING, 0], "learnsMissing": settings.learns_missing}
+    return {"kind": column.kind, "bars": bars} | gaps
 
 
 def _bar(sums: Floats) -> dict[str, Any]:

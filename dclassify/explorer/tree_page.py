@@ -53,7 +53,7 @@ class TreePage(Page):
                 "rows": tree.rows.round(2).tolist(),
                 "class": tree.value.argmax(axis=1).tolist() if has_classes else None,
                 "tone": (
-                    tree.value.max(axis=1).round(3) if has_classes else tree.value[:, 0]
+                    np.max(tree.value[:], axis=1).round(3) if has_classes else tree.value[:, 0]
                 ).tolist(),
                 "labels": [words.label(node, 3) for node in range(len(tree))[:LABELLED_NODES]],
             },
@@ -117,14 +117,15 @@ class TreePage(Page):
         for name, candidate in list(found.items())[:SHOWN_CANDIDATES]:
             stump, words = candidate.stump, self._table.words(candidate.stump)
             column = words.schema.columns[stump.column[0]]
-            is_cut = column.kind != "category"
             listed.append(
                 {
                     "column": name,
                     "gain": candidate.gain,
                     "ratio": candidate.gain_ratio if is_ratio else None,
                     "branches": [_card(words, child) for child in stump.children(0)],
-                    "cuts": [bound_text(cut, column) for cut in stump.upper[1:-1] if is_cut],
+                    "cuts": [
+                        bound_text(cut, column) for cut in stump.upper[1:] if math.isfinite(cut)
+                    ],
                     "groups": stump.groups.tolist(),
                 }
             )
@@ -134,7 +135,7 @@ class TreePage(Page):
         self._editor._check(node)
         table, within = self._table, arriving_at(self._editor._tree, node)
         position = table.schema.position(column)
-        return table.run(profile(table.rows, within, position, self.model.max_bins))
+        return table.run(profile(table.rows, within, position, table.builder.settings))
 
     def _unpruned(self) -> Tree:
         """What the slider acts on: the tree as it was before the slider was last moved."""

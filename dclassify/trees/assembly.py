@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.types import Bytes, Floats
+from dclassify.trees.kernels.layout import NO_BRANCH
 from dclassify.trees.tree import Tree
 
 
@@ -27,15 +28,18 @@ class SplitRule(NamedTuple):
     cuts: Floats | None = None
     groups: Bytes | None = None
     n_groups: int = 0
+    missing_branch: int = NO_BRANCH
 
 
 def assemble(nodes: Sequence[NodeStatistics], rules: Sequence[SplitRule] = ()) -> Tree:
     """The tree whose root is the first node."""
     column, first_child, n_children, n_levels, group_start = np.zeros((5, len(nodes)), np.int64)
     upper, groups = np.full(len(nodes), np.nan), bytearray()
+    missing_branch = np.full(len(nodes), NO_BRANCH, np.uint8)
     for rule in rules:
         node, first = rule.node, rule.first_child
         column[node], first_child[node] = rule.column, first
+        missing_branch[node] = rule.missing_branch
         if rule.cuts is not None:
             n_children[node] = len(rule.cuts) + 1
             upper[first : first + n_children[node]] = [*rule.cuts, np.inf]
@@ -51,6 +55,7 @@ def assemble(nodes: Sequence[NodeStatistics], rules: Sequence[SplitRule] = ()) -
         n_children=n_children,
         upper=upper,
         n_levels=n_levels,
+        missing_branch=missing_branch,
         groups=np.frombuffer(groups, np.uint8),
         **dict(zip(NodeStatistics._fields, figures, strict=True)),
     )
@@ -69,7 +74,7 @@ def graft(tree: Tree, subtrees: Mapping[int, Tree]) -> Tree:
     group_start = np.cumsum(arrays["n_levels"], dtype=np.int64) - arrays["n_levels"]
     for node, start, end in zip(subtrees, starts[1:-1], starts[2:], strict=True):
         arrays["weight"][start:end] *= tree.weight[node] / arrays["weight"][start]
-        for array in (arrays["column"], arrays["n_children"], arrays["n_levels"]):
-            array[node] = array[start]
+        for name in ("column", "n_children", "n_levels", "missing_branch"):
+            arrays[name][node] = arrays[name][start]
         first_child[node], group_start[node] = first_child[start], group_start[start]
     return Tree.linked(first_child, group_start, **arrays)

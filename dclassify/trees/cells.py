@@ -10,8 +10,10 @@ import numpy as np
 
 from dclassify.data.bins import MISSING, Bins
 from dclassify.data.schema import Schema
+from dclassify.data.types import Mask
 from dclassify.engine import Job
 from dclassify.trees.kernels.layout import COLUMN, STRIDE
+from dclassify.trees.levels import level_prices
 
 
 class Cells(NamedTuple):
@@ -20,16 +22,19 @@ class Cells(NamedTuple):
     is_regular: bool
 
 
-def lay_out_cells(bins: Bins, schema: Schema) -> Job[Cells]:
+def lay_out_cells(bins: Bins, schema: Schema, can_split: Mask) -> Job[Cells]:
     """A fixed stride is faster to count into, and is used unless it would leave most cells idle."""
     yield from ()  # a job, so that `once` can share it
-    sources = np.flatnonzero(bins.n_bins > 1)
+    sources = np.flatnonzero(can_split)
     n_bins, has_missing = bins.n_bins[sources], bins.has_missing[sources]
     offsets, size = _packed(n_bins.tolist(), has_missing.tolist())
     is_regular = schema.n_columns >= 8 and STRIDE * schema.n_columns <= 2 * size
     columns = np.zeros(len(sources), COLUMN)
     columns["source"], columns["index"] = sources, np.arange(len(sources))
     columns["n_bins"], columns["is_category"] = n_bins, schema.is_category[sources]
+    columns["has_missing"], columns["level_price"] = has_missing, level_prices(schema)[sources]
+    is_priced = columns["level_price"] > 0
+    columns["level_row"][is_priced] = range(is_priced.sum())
     columns["offset"] = STRIDE * sources if is_regular else offsets
     columns["missing"] = (columns["offset"] + MISSING) * (has_missing | is_regular)
     return Cells(columns, STRIDE * schema.n_columns if is_regular else size, is_regular)

@@ -1,5 +1,6 @@
 """The decision tree estimators."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -17,11 +18,13 @@ from dclassify.base import (
     check_integer,
     check_number,
 )
+from dclassify.base.state import require
 from dclassify.data.block import Block
 from dclassify.data.folds import Folds, as_folds
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats
 from dclassify.engine import Job, on_lead
+from dclassify.trees.committee import Members, total_answers
 from dclassify.trees.distances import Distance, check_distance
 from dclassify.trees.export.methods import Exports
 from dclassify.trees.pruning import PruningPath
@@ -37,6 +40,12 @@ QUICK_DEPTH = 12  # in deeper levels, searching the many nodes costs more than c
 
 class _DecisionTree(Exports, Predictor):
     _criteria: ClassVar[tuple[str, ...]]
+    _added_parameters: ClassVar[dict[str, Any]] = {
+        "missing": "blend",
+        "level_penalty": 0.0,
+        "rare_levels": "pool",
+        "fine_tails": False,
+    }
 
     criterion: str
     unmatched: str
@@ -114,6 +123,18 @@ class _DecisionTree(Exports, Predictor):
     def _sides(self) -> dict[str, Any]:
         return {} if self.cv is None else self._folds()._sides()
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(isinstance(self.tree_, Tree), "tree_")
+        self.tree_.check(self.schema_)
+
+    def _total_answers(
+        self, members: Sequence[Any], block: Block, votes: Sequence[float] | None
+    ) -> tuple[Floats, Floats] | None:
+        trees, unmatched = zip(*((each.tree_, each._unmatched()) for each in members), strict=True)
+        weights = None if votes is None else tuple(votes)
+        return total_answers(Members(trees, unmatched, weights), block)
+
     def _stops(self, block: Block) -> np.ndarray:
         return self.tree_.router.stops(block).astype(np.int64)
 
@@ -170,6 +191,10 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
     cv_repeats : how often the rows are dealt into folds
     class_weight : None, "balanced" or a dict by class
     random_state : seeds the order in which columns are tried, which also breaks ties
+    missing : "learn" sends gaps down the best branch; "blend" divides their rows among all
+    level_penalty : how much of a grouping's gain by chance is taken off, if it has many levels
+    rare_levels : beyond `max_bins` levels, "group" them by the target, or "pool" the rarest
+    fine_tails : whether the bins of a numeric column get finer towards its ends
     """
 
     model_name = "tree"
@@ -197,6 +222,10 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         cv_repeats: int = 1,
         class_weight: Any = None,
         random_state: Any = None,
+        missing: str = "learn",
+        level_penalty: float = 1.0,
+        rare_levels: str = "group",
+        fine_tails: bool = True,
     ) -> None:
         self.criterion = criterion
         self.max_depth = max_depth
@@ -217,6 +246,10 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         self.cv_repeats = cv_repeats
         self.class_weight = class_weight
         self.random_state = random_state
+        self.missing = missing
+        self.level_penalty = level_penalty
+        self.rare_levels = rare_levels
+        self.fine_tails = fine_tails
 
     def _predict(self, block: Block) -> Prediction:
         return Prediction(*self.tree_.router.labels_and_values(block, self._unmatched()))
@@ -263,6 +296,10 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         distance: Any = "euclidean",
         target_weights: Any = None,
         random_state: Any = None,
+        missing: str = "learn",
+        level_penalty: float = 1.0,
+        rare_levels: str = "group",
+        fine_tails: bool = True,
     ) -> None:
         self.criterion = criterion
         self.max_depth = max_depth
@@ -284,6 +321,10 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         self.distance = distance
         self.target_weights = target_weights
         self.random_state = random_state
+        self.missing = missing
+        self.level_penalty = level_penalty
+        self.rare_levels = rare_levels
+        self.fine_tails = fine_tails
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

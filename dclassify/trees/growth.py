@@ -8,16 +8,26 @@ growing hands over to the other has no effect on the tree.
 """
 
 import heapq
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.engine import Job, Workspace, accumulate, capacity, gather, together, workspace
+from dclassify.engine import (
+    Job,
+    Workspace,
+    accumulate,
+    capacity,
+    gather,
+    parallel_map,
+    thread_shares,
+    together,
+    workspace,
+)
 from dclassify.trees.blockwise import Counts, Level, add_block, take_nodes
-from dclassify.trees.context import Context, RowFractions, prepare
+from dclassify.trees.context import Context, prepare
 from dclassify.trees.kernels.layout import (
     ENTRY,
     SHARE_BITS,
@@ -26,12 +36,21 @@ from dclassify.trees.kernels.layout import (
     GrowingTree,
     Scratch,
 )
-from dclassify.trees.kernels.level import CARRY, CLOSE, NOTHING, TOTALS, split_node
+from dclassify.trees.kernels.level import (
+    CARRY,
+    CLOSE,
+    NOTHING,
+    TOTALS,
+    record_splits,
+    search_node,
+    update_zooms,
+)
 from dclassify.trees.schedule import Schedule, group_by_size
-from dclassify.trees.settings import Settings
+from dclassify.trees.settings import RowFractions, Settings
 from dclassify.trees.subtrees import grow_subtrees
 from dclassify.trees.tree import Tree
 
+BYTES_PER_THREAD = 2**19  # of histograms to search
 _NO_ROWS = (BinnedRows(np.empty((0, 0), np.uint8), np.empty((0, 0))), np.empty(0, ENTRY))
 
 
@@ -71,7 +90,7 @@ def _stump(context: Context) -> Job[tuple[float, Tree] | None]:
     if not tree.nodes["n_children"][0]:
         return None
     gain = tree.nodes["gain"][0] / tree.sums[0, : context.plan.n_labels].sum()
-    return float(gain * context.statistic.impurity_unit), context.finish(tree)
+    return float(max(gain, 0.0) * context.statistic.impurity_unit), context.finish(tree)
 
 
 def _grow(
@@ -90,6 +109,7 @@ class _Open:
 
     node: int
     by_passes: bool  # it gets a histogram, and is split here
+    zoom: Floats  # at which its targets are counted
     is_counted: bool = False
     histogram: np.ndarray | None = None
     parent: "_Open | None" = None  # if it gets what its siblings leave of the parent's counts
@@ -102,14 +122,16 @@ class _Growth:
     tree: GrowingTree
     schedule: Schedule
     max_leaves: int | None
+    scratches: list[Scratch] = field(default_factory=list)  # one for each thread
 
     def run(self) -> Job[None]:
-        frontier = [_Open(0, self.schedule.wants_pass(self.context.n_rows, depth=0))]
-        if frontier[0].by_passes:
-            self.scratch = Scratch.empty(self.context.plan)
-            while any(not each.is_counted for each in frontier):
+        by_passes = self.schedule.wants_pass(self.context.n_rows, depth=0)
+        frontier = [_Open(0, by_passes, np.ones(self.context.plan.n_targets))]
+        while by_passes and not all(each.is_counted for each in frontier):
+            yield from self._count_level(frontier)
+            if self._correct_zooms(frontier):
                 yield from self._count_level(frontier)
-                frontier = self._split_level(frontier)
+            frontier = self._split_level(frontier)
         if frontier:
             yield from self._gather_and_finish(frontier)
         if self.max_leaves is not None:
@@ -117,13 +139,18 @@ class _Growth:
 
     def _count_level(self, frontier: list[_Open]) -> Job[None]:
         wanted = np.full(len(frontier), NOTHING)
-        filled = [i for i, each in enumerate(frontier) if each.by_passes and not each.parent]
+        filled = [
+            place
+            for place, each in enumerate(frontier)
+            if each.by_passes and not (each.parent or each.is_counted)
+        ]
         wanted[[not each.is_counted for each in frontier]] = TOTALS
         if not self.context.plan.n_targets:  # extremes cannot be had by subtraction
             wanted[[each.parent is not None for each in frontier]] = NOTHING
         wanted[filled] = range(len(filled))
         start = partial(Counts.zero, self.context.plan, len(wanted), len(filled))
-        add = partial(add_block, self.space, len(self.space) - 1, wanted)
+        zooms = np.array([each.zoom for each in frontier])
+        add = partial(add_block, self.space, len(self.space) - 1, wanted, zooms)
         nbytes = len(filled) * self.context.histogram_nbytes
         counts = yield from accumulate(start, add, Counts.merge, nbytes)
         counted = wanted != NOTHING
@@ -137,6 +164,16 @@ class _Growth:
             each.is_counted = True
             if each.parent is not None:
                 self._subtract(each, each.parent, frontier, place)
+
+    def _correct_zooms(self, frontier: list[_Open]) -> bool:
+        """Mark for another count the nodes whose targets are too small for their parents' zoom."""
+        if not self.context.plan.n_targets:
+            return False
+        zooms, changed = np.array([each.zoom for each in frontier]), np.empty(len(frontier), bool)
+        update_zooms(self.tree.extremes[[each.node for each in frontier]], zooms, changed)
+        for place in np.flatnonzero(changed):
+            frontier[place].zoom, frontier[place].is_counted = zooms[place], False
+        return bool(changed.any())
 
     def _subtract(self, child: _Open, parent: _Open, frontier: list[_Open], place: int) -> None:
         record, sums = self.tree.nodes[parent.node], self.tree.sums
@@ -154,8 +191,8 @@ class _Growth:
 
     def _split_level(self, frontier: list[_Open]) -> list[_Open]:
         """Split the nodes that have histograms, tell the blocks, and return the next frontier."""
-        splits = np.zeros(len(frontier), SPLIT)
-        is_split = self._split_all(frontier, splits)
+        splits = self._split_all(frontier)
+        is_split = splits["n_branches"].tolist()
         in_reach = None if self.max_leaves is None else _best_splits(self.tree, self.max_leaves)
         actions, following = np.full(len(frontier), CLOSE), []
         for place, each in enumerate(frontier):
@@ -165,25 +202,34 @@ class _Growth:
             elif not each.by_passes and self._depth(each) < self.context.plan.max_depth:
                 actions[place] = CARRY
                 following.append(each)
-        self.space.append(Level(actions, splits, len(following)))
+        self.space.append(Level(actions, splits, len(following), self.context.plan.whole > 1))
         return following
 
-    def _split_all(self, frontier: list[_Open], splits: np.ndarray) -> list[bool]:
-        plan, n_open = self.context.plan, len(frontier)
+    def _split_all(self, frontier: list[_Open]) -> np.ndarray:
+        plan, n_open = self.context.plan.writable(), len(frontier)
+        splits, varies = np.zeros(n_open, SPLIT), np.ones((n_open, len(plan.columns)), np.bool_)
+        searched = [place for place, each in enumerate(frontier) if each.histogram is not None]
+        shares = thread_shares(len(searched), 1 + BYTES_PER_THREAD // self.context.histogram_nbytes)
+        self.scratches += [Scratch.empty(plan) for _ in shares[len(self.scratches) :]]
+
+        def search(share: int) -> None:
+            for i in searched[shares[share]]:
+                rows, scratch = (*_NO_ROWS, frontier[i].histogram), self.scratches[share]
+                search_node(
+                    plan, self.tree, frontier[i].node, *rows, varies[i], scratch, splits[i:]
+                )
+
+        parallel_map(search, range(len(shares)))
         self.tree = self.tree.reserve(n_open * plan.max_branches, n_open * 256)
-        varies = np.ones((n_open, len(plan.columns)), np.bool_)
-        split = partial(split_node, plan, self.tree)
-        return [
-            each.histogram is not None
-            and split(each.node, *_NO_ROWS, each.histogram, varies[i], self.scratch, splits[i:])
-            for i, each in enumerate(frontier)
-        ]
+        record_splits(self.tree, np.array([each.node for each in frontier]), splits)
+        return splits
 
     def _children(self, parent: _Open, split: np.ndarray) -> list[_Open]:
         heaviest, first = int(split["heaviest"]), self.tree.nodes["first_child"][parent.node]
         share = int(split["share"][heaviest]) / (1 << SHARE_BITS)
         by_passes = self.schedule.wants_pass(self._rows(parent) * share, self._depth(parent) + 1)
-        children = [_Open(int(first) + branch, by_passes) for branch in range(split["n_branches"])]
+        nodes = range(first, first + split["n_branches"])
+        children = [_Open(node, by_passes, parent.zoom) for node in nodes]
         children[heaviest].parent = parent
         return children
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from dclassify.data.bins import Bins, latest_bins
 from dclassify.data.block import Block
@@ -34,6 +34,7 @@ class Router:
         mean_depth = (tree.rows @ self._is_split) / max(tree.rows[0], 1.0)
         self._usual_depth = int(min(mean_depth + 0.05, len(tree)))
         self._on_bins: tuple[Bins | None, Any] = (None, None)
+        self.committee: Any = None  # an ensemble keeps its packed trees with the first of them
 
     def stops(self, block: Block) -> np.ndarray:
         """The node at which each row stops."""
@@ -72,7 +73,8 @@ class Router:
                 rows = np.arange(leaves.rows[0], leaves.rows[-1] + 2)
                 shares = (leaves.fractions, leaves.nodes, leaves.rows.searchsorted(rows))
                 shape = (len(rows) - 1, len(self._weight))
-                answers[rows[:-1]] = csr_array(shares, shape) @ self._value
+                blends = csr_array(shares, shape) @ getattr(self._value, "matrix", self._value)
+                answers[rows[:-1]] = blends.toarray() if issparse(blends) else blends
         return answers
 
     def visits(self, values: Floats, rows: Integers) -> Iterator[Visits]:

@@ -42,7 +42,8 @@ class Schedule:
             pays = cells >= max(widest * NODE_CELLS / available.slots, level_bytes)
             only_passes = is_large and is_dense and pays
         # Passes can skip the nodes that will not be among the best; depth-first growth cannot.
-        if only_passes or (is_large and widest <= (max_leaves or 0) <= FEW_LEAVES):
+        has_few_leaves = widest <= (max_leaves or 0) <= FEW_LEAVES
+        if (only_passes or (is_large and has_few_leaves)) and level_bytes <= available.memory:
             return cls(plan.max_depth, 0)
         most_rows = available.memory / context.nbytes(1)
         if not available.remote and len(plan.columns) <= 8 * plan.max_features:

@@ -1,7 +1,7 @@
 """The parameters that steer growth, and their checks."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from dclassify.base import check_choice, check_integer, check_number
-from dclassify.data.bins import MAX_BINS
+from dclassify.data.bins import MAX_BINS, Bins
+from dclassify.data.block import Block
 from dclassify.data.schema import listing
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Mask
+
+RowFractions = Callable[[Block], Floats]  # the fraction of each row that a tree is grown on
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Settings:
     max_branches: int = 2
     branch_penalty: float = 1.0
     max_bins: int = MAX_BINS
+    fine_tails: bool = True
+    missing: str = "learn"
+    level_penalty: float = 1.0
+    rare_levels: str = "group"
 
     @classmethod
     def of(cls, estimator: Any) -> "Settings":
@@ -46,6 +53,18 @@ class Settings:
         check_integer("max_branches", self.max_branches, at_least=2)
         check_number("branch_penalty", self.branch_penalty, at_least=0)
         check_integer("max_bins", self.max_bins, at_least=2, at_most=MAX_BINS)
+        check_choice("fine_tails", self.fine_tails, [True, False])
+        check_choice("missing", self.missing, ["learn", "blend"])
+        check_number("level_penalty", self.level_penalty, at_least=0)
+        check_choice("rare_levels", self.rare_levels, ["group", "pool"])
+
+    @property
+    def learns_missing(self) -> bool:
+        return self.missing == "learn"
+
+    def can_split(self, bins: Bins) -> Mask:
+        """By column."""
+        return (bins.n_bins > 1) | (bins.has_missing & self.learns_missing)
 
     def columns_per_split(self, n_columns: int) -> int:
         wanted: Any = self.max_features

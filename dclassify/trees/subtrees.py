@@ -40,12 +40,12 @@ class NodePart(NamedTuple):
 
 
 def grow_subtrees(
-    plan: Plan, roots: Sequence[GrowingTree], parts: Sequence[Sequence[NodePart]]
+    plan: Plan, roots: Sequence[GrowingTree], parts: Sequence[Sequence[Sequence[NodePart]]]
 ) -> list[GrowingTree]:
-    """Grow each root on its piece of every block."""
+    """Grow each root on its part of every share of every block."""
 
     def grow_one(index: int) -> GrowingTree:
-        return _grow(plan, roots[index], [of_block[index] for of_block in parts])
+        return _grow(plan, roots[index], [share[index] for block in parts for share in block])
 
     return parallel_map(grow_one, range(len(roots)))
 

@@ -1,6 +1,6 @@
 """From an estimator's parameters to its tree: growth, pruning, and the best of several trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,10 @@ from dclassify.data.folds import Fold, Folds
 from dclassify.data.table import Rows
 from dclassify.engine import Job, spawn, together, warn
 from dclassify.trees import growth
-from dclassify.trees.context import RowFractions
 from dclassify.trees.dispersion import growth as dispersion
 from dclassify.trees.distances import Distance, Loss, Misclassification, euclidean
 from dclassify.trees.pruning import mean_errors, prune_by_complexity, prune_by_error
-from dclassify.trees.settings import Settings
+from dclassify.trees.settings import RowFractions, Settings
 from dclassify.trees.tree import Tree
 
 
@@ -37,7 +36,8 @@ class Builder:
         else:
             weights = self.distance.target_weights if self.distance else None
             job = growth.grow(rows, self.settings, seed, target_weights=weights, within=within)
-        return prune_by_complexity((yield from job), self.ccp_alpha)
+        tree = prune_by_complexity((yield from job), self.ccp_alpha)
+        return replace(tree, weight=tree.weight * (rows.weight_unit or 1.0))
 
     def best_splits(
         self, rows: Rows, within: RowFractions | None

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from dclassify.base.state import require, require_array, require_indices
+from dclassify.data.schema import Schema
 from dclassify.data.types import Bytes, Codes, Floats, Integers, Mask
 from dclassify.records import stored_as
-from dclassify.trees.kernels.layout import LEAF
+from dclassify.trees.kernels.layout import LEAF, NO_BRANCH
 from dclassify.trees.kernels.nodes import breadth_first
 from dclassify.trees.routing import Router
+from dclassify.trees.sparse import SparseShares
 
 
 @stored_as("trees.Tree")
@@ -20,26 +23,37 @@ class Tree:
 
     A numeric split sends x to the first child with `x <= upper[child]`. A categorical split sends
     level v to branch `groups[group_start + min(v, n_levels - 1)]`, which is `NO_BRANCH` for a level
-    that the node never saw. The arrays must not be changed.
+    that the node never saw. A gap takes `missing_branch`. The arrays must not be changed.
     """
 
     column: Codes  # LEAF, or a place in the schema's columns
     n_children: Bytes
-    upper: Floats  # infinity for a last child; NaN unless the parent's split is numeric
-    n_levels: Bytes  # 0 unless the node's split is categorical
+    upper: Floats  # infinity for the last interval; NaN unless the parent's split is numeric
+    n_levels: Codes  # 0 unless the node's split is categorical
     groups: Bytes  # the categorical splits' branches by level, end to end
     weight: Floats
-    rows: Floats  # with the fractions of rows that lacked a split column
+    rows: Floats  # with the fractions of rows that were divided
     impurity: Floats
-    value: Floats  # nodes by class shares, or by the means of the targets
+    value: Any  # nodes by the means of the targets, or by class shares, which may be `SparseShares`
+    missing_branch: Bytes = None  # type: ignore[assignment]  # by default NO_BRANCH everywhere
+
+    def __post_init__(self) -> None:
+        if self.missing_branch is None:
+            none = np.full(np.shape(self.column), NO_BRANCH, np.uint8)
+            object.__setattr__(self, "missing_branch", none)
+        if getattr(self.n_levels, "dtype", None) == np.uint8:  # as in files of format 1
+            object.__setattr__(self, "n_levels", self.n_levels.astype(np.int32))
 
     @classmethod
     def linked(cls, first_child: Integers, group_start: Integers, **arrays: Any) -> "Tree":
         """From nodes in any order but for the root. Those that it does not reach are dropped."""
         order = canonical_order(first_child, arrays["n_children"])
+        value = arrays.pop("value")
         arrays |= {name: array[order] for name, array in arrays.items() if name != "groups"}
+        is_sparse = isinstance(value, SparseShares)
+        arrays["value"] = SparseShares.of(value.matrix[order]) if is_sparse else value[order]
         n_children = arrays["n_children"].astype(np.uint8)
-        n_levels = (arrays["n_levels"] * (n_children > 0)).astype(np.uint8)
+        n_levels = (arrays["n_levels"] * (n_children > 0)).astype(np.int32)
         grouped = np.flatnonzero(n_levels)
         sizes = n_levels[grouped].astype(np.int64)
         shifts = np.repeat(group_start[order[grouped]] - (np.cumsum(sizes) - sizes), sizes)
@@ -47,6 +61,7 @@ class Tree:
             "column": np.where(n_children > 0, arrays["column"], LEAF).astype(np.int32),
             "n_children": n_children,
             "n_levels": n_levels,
+            "missing_branch": np.where(n_children, arrays["missing_branch"], np.uint8(NO_BRANCH)),
             "groups": arrays["groups"][np.arange(len(shifts)) + shifts].astype(np.uint8),
         }
         return cls(**arrays)
@@ -56,6 +71,37 @@ class Tree:
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         return self.arrays()  # without what is cached
+
+    def check(self, schema: Schema) -> None:
+        """Refuse arrays from a file that do not fit each other or the schema."""
+        require_array("n_children", self.n_children, np.uint8, [None])
+        n_nodes, is_split = len(self.n_children), self.n_children > 0
+        require(n_nodes == 1 + self.n_children.sum(dtype=np.int64), "n_children")
+        require((self.first_child > np.arange(n_nodes)).all(), "n_children")
+        for name in ("upper", "weight", "rows", "impurity"):
+            require_array(name, getattr(self, name), np.float64, [n_nodes])
+        if isinstance(self.value, SparseShares):
+            self.value.check()
+            require(self.value.shape == (n_nodes, schema.n_classes), "value")
+        else:
+            require_array("value", self.value, np.float64, [n_nodes, schema.n_outputs])
+            require(np.isfinite(self.value).all(), "value")
+        figures = np.array([self.weight, self.rows])
+        require((np.isfinite(figures) & (figures >= 0)).all(), "weight")
+        require(self.weight[is_split].all(), "weight")
+        lowest, end = np.where(is_split, [[0], [schema.n_columns]], [[LEAF], [0]])
+        require_indices("column", self.column, [n_nodes], end, lowest)
+        most_levels = np.append(schema.n_levels, 0)[self.column]
+        require_indices("n_levels", self.n_levels, [n_nodes], most_levels + 1, most_levels > 0)
+        require_array("groups", self.groups, np.uint8, [int(self.n_levels.sum(dtype=np.int64))])
+        require_array("missing_branch", self.missing_branch, np.uint8, [n_nodes])
+        branches = np.concatenate([self.groups, self.missing_branch])
+        limits = np.concatenate([self.n_children.repeat(self.n_levels), self.n_children])
+        require(((branches < limits) | (branches == NO_BRANCH)).all(), "a branch")
+        is_interval = np.append(False, self.n_levels[self.parent[1:]] == 0)
+        last = (self.first_child + self.n_children - 1)[is_split & (self.n_levels == 0)]
+        require((np.isnan(self.upper) != is_interval).all(), "upper")
+        require((self.upper[last] == np.inf).all(), "upper")
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

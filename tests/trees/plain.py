@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from dclassify.trees.kernels.layout import NO_BRANCH
-
 
 def branches(tree, node, x):
     """The branch that each value of the node's column takes, or `NO_BRANCH`."""
@@ -13,4 +11,4 @@ def branches(tree, node, x):
         taken = tree.branch_by_level(node)[levels].astype(np.int64)
     else:
         taken = np.searchsorted(tree.upper[tree.children(node)], x)
-    return np.where(known, taken, NO_BRANCH)
+    return np.where(known, taken, tree.missing_branch[node])

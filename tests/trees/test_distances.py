@@ -56,23 +56,21 @@ def test_the_root_split_is_that_of_an_exhaustive_search(distance, seed):
     if distance != "euclidean":  # its groups follow one order of the levels
         X["kind"] = random.choice(list("pqrstu"), 60)
     Y, weights = random.standard_t(3, (60, 3)) + 1, random.random(60) + 1
-    channel_weights = np.array([1, 4, 0.5])
+    emphasis = np.array([1, 4, 0.5])
 
     def gain(split):
         known = X[split[0]].notna().to_numpy()
         sides = (known, split[1], known & ~split[1])
-        whole, *parts = (
-            mass(ORACLES[distance], Y[s] * channel_weights**0.5, weights[s]) for s in sides
-        )
+        whole, *parts = (mass(ORACLES[distance], Y[s] * emphasis**0.5, weights[s]) for s in sides)
         return whole - sum(parts)
 
     name, left = max(every_split(X), key=gain)
-    model = dc.DecisionTreeRegressor(max_depth=1, distance=distance, target_weights=channel_weights)
-    tree = model.fit(X, Y, weights).tree_
+    model = dc.DecisionTreeRegressor(max_depth=1, distance=distance, target_weights=emphasis)
+    tree = model.set_params(missing="blend").fit(X, Y, weights).tree_
     assert model.schema_.names[tree.column[0]] == name
     stops = model.apply(X)
     np.testing.assert_array_equal(stops == stops[left][0], left)
-    expected = mass(ORACLES[distance], Y * channel_weights**0.5, weights) / weights.sum()
+    expected = mass(ORACLES[distance], Y * emphasis**0.5, weights) / weights.sum()
     assert tree.impurity[0] == pytest.approx(expected)
 
 

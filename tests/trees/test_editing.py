@@ -22,7 +22,9 @@ def table(messy):
 
 @pytest.fixture
 def editor(table):
-    with dc.TreeEditor(dc.DecisionTreeClassifier(random_state=0), table, "target") as editor:
+    with dc.TreeEditor(
+        dc.DecisionTreeClassifier(missing="blend", random_state=0), table, "target"
+    ) as editor:
         yield editor
 
 
@@ -59,13 +61,14 @@ def test_the_best_cut_given_by_hand_has_the_same_figures(model, messy):
 def test_candidates_are_ranked_by_the_gain_on_the_nodes_rows(editor, table):
     editor.split(0, "noise", cuts=[0.25])
     found = editor.candidates(2)
-    assert sorted(found["column"]) == sorted(FEATURES)
+    assert sorted(found["column"]) == sorted(editor.model.schema_.names)
     assert found["gain"].is_monotonic_decreasing
     rows = table[table["noise"] > 0.25]
     for column, gain, branches in found.itertuples(index=False):
-        tree = dc.DecisionTreeClassifier(max_depth=1).fit(rows[[column]], rows["target"]).tree_
         assert len(branches) == 2
-        if not rows[column].isna().any():
+        if column in FEATURES and not rows[column].isna().any():
+            alone = pd.to_numeric(rows[column]).to_frame()
+            tree = dc.DecisionTreeClassifier(max_depth=1).fit(alone, rows["target"]).tree_
             after = tree.weight[1:] @ tree.impurity[1:] / len(rows)
             assert gain == pytest.approx(tree.impurity[0] - after)
     assert len(editor.candidates(2, max_branches=3)["branches"][0]) == 3
@@ -104,7 +107,7 @@ def test_cut_prune_undo_and_redo(editor, table):
     full = editor.grow().model
     assert editor.cut(1).model.tree_.is_leaf[1]
     assert editor.undo().model.tree_ is full.tree_
-    pruned = dc.DecisionTreeClassifier(ccp_alpha=0.01, random_state=0).fit(table, "target")
+    pruned = full._unfitted().set_params(ccp_alpha=0.01).fit(table, "target")
     assert_alike(editor.prune(0.01).undo().redo().model.tree_, pruned.tree_)
     with pytest.raises(ValueError, match="no edit to redo"):
         editor.redo()

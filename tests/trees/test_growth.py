@@ -9,8 +9,9 @@ import pytest
 import dclassify as dc
 from dclassify.data.block import Block
 from dclassify.data.table import Table
-from dclassify.trees import blockwise, subtrees
+from dclassify.trees import blockwise, growth, subtrees
 from dclassify.trees.growth import best_splits, grow
+from dclassify.trees.kernels import layout
 from dclassify.trees.schedule import Schedule
 from dclassify.trees.settings import Settings
 from tests.trees.plain import branches
@@ -21,7 +22,9 @@ MODELS = [
     CLASSIFIER(criterion="entropy", max_depth=4, min_samples_leaf=3),
     CLASSIFIER(criterion="gain_ratio", max_branches=4, branch_penalty=0.2),
     CLASSIFIER(max_features=2, max_leaf_nodes=20, class_weight="balanced"),
+    CLASSIFIER(missing="blend", max_branches=3, max_bins=3),
     REGRESSOR(max_features=1),
+    REGRESSOR(missing="blend", max_bins=3),
     REGRESSOR(max_branches=3, min_samples_leaf=2, max_leaf_nodes=30),
 ]
 
@@ -61,6 +64,33 @@ def test_histogram_subtraction_changes_nothing(model, pool_size, messy, monkeypa
     assert_same(fitted(model, messy), expected)
 
 
+@pytest.mark.parametrize("model", MODELS[::2], ids=repr)
+def test_threads_that_share_one_block_grow_the_same_tree(model, messy, monkeypatch):
+    expected = fitted(model, messy)
+    hand_over_at(monkeypatch, 60)
+    monkeypatch.setattr(blockwise, "ROWS_PER_THREAD", 10)
+    monkeypatch.setattr(growth, "BYTES_PER_THREAD", 0)
+    with dask.config.set({"dclassify.threads": 3}):
+        assert_same(fitted(model, messy), expected)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_large_histogram_counted_in_batches_gives_the_same_tree(model, messy, monkeypatch):
+    expected = fitted(model, messy)
+    monkeypatch.setattr(subtrees, "POOL_SIZE", 0)
+    monkeypatch.setattr(layout, "HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(layout, "BATCH_BYTES", 0)
+    assert_same(fitted(model, messy), expected)
+
+
+@pytest.mark.parametrize("n_rows", [0, 60])
+def test_both_ways_of_growing_zoom_in_on_small_targets_alike(n_rows, messy, monkeypatch):
+    messy["amount"] *= np.where(messy["noise"] > 1, 1e12, np.where(messy["noise"] < -1, 1e-9, 1))
+    expected = fitted(REGRESSOR(), messy)
+    hand_over_at(monkeypatch, n_rows)
+    assert_same(fitted(REGRESSOR(), messy), expected)
+
+
 def test_blocks_that_lose_their_entries_rebuild_them(messy, small_blocks, monkeypatch):
     expected = fitted(MODELS[2], messy)
     hand_over_at(monkeypatch, 30)
@@ -70,10 +100,10 @@ def test_blocks_that_lose_their_entries_rebuild_them(messy, small_blocks, monkey
 
 
 def test_a_pass_can_be_repeated(messy, small_blocks, monkeypatch):
-    def add_after_a_failed_try(space, n_levels, wanted, counts, block):
+    def add_after_a_failed_try(space, n_levels, wanted, zooms, counts, block):
         lost = blockwise.Counts(*(array.copy() for array in vars(counts).values()))
-        blockwise.add_block(space, n_levels, wanted, lost, block)
-        blockwise.add_block(space, n_levels, wanted, counts, block)
+        blockwise.add_block(space, n_levels, wanted, zooms, lost, block)
+        blockwise.add_block(space, n_levels, wanted, zooms, counts, block)
 
     expected = fitted(MODELS[1], messy)
     hand_over_at(monkeypatch, 0)

@@ -42,8 +42,9 @@ def block_of(model, frame):
 
 @pytest.mark.parametrize("unmatched", UNMATCHED)
 @pytest.mark.parametrize("max_branches", [2, 4])
-def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_branches):
-    member = CLASSIFIER(max_branches=max_branches, branch_penalty=0.2)
+@pytest.mark.parametrize("missing", ["learn", "blend"])
+def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_branches, missing):
+    member = CLASSIFIER(max_branches=max_branches, branch_penalty=0.2, missing=missing)
     bag = dc.BaggingClassifier(member, 4, random_state=0)
     bag.fit(messy[:200].drop(columns="amount"), "target")
     trees = [member.tree_ for member in bag.estimators_]
@@ -59,6 +60,32 @@ def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_bran
             np.testing.assert_array_equal(tree.router.labels(block, unmatched), likeliest)
         np.testing.assert_array_equal(tree.router.stops(by_bins), tree.router.stops(by_values))
     assert "values" not in vars(by_bins)
+
+
+@pytest.mark.parametrize("unmatched", UNMATCHED)
+@pytest.mark.parametrize(
+    "member",
+    [CLASSIFIER(), CLASSIFIER(missing="blend"), CLASSIFIER(max_branches=3), REGRESSOR()],
+    ids=repr,
+)
+def test_trees_together_give_the_sum_of_their_answers(messy, member, unmatched, monkeypatch):
+    monkeypatch.setattr("dclassify.trees.committee.STOPS_AT_A_TIME", 1)
+    has_classes = isinstance(member, CLASSIFIER)
+    kind = dc.BaggingClassifier if has_classes else dc.BaggingRegressor
+    bag = kind(member._unfitted().set_params(unmatched=unmatched), 3, random_state=0)
+    target = messy["target"] if has_classes else messy["amount"].round()
+    bag.fit(messy.drop(columns=["target", "amount"])[:200], target[:200])
+    block = block_of(bag, messy.assign(noise=messy["noise"].mask(messy.index % 9 == 0)))
+    first, trees = bag.estimators_[0], [each.tree_ for each in bag.estimators_]
+    values = np.array([tree.router.values(block, unmatched) for tree in trees])
+    totals, n_deciding = first._total_answers(bag.estimators_, block, None)
+    np.testing.assert_allclose(totals, np.nansum(values, axis=0), atol=1e-12)
+    np.testing.assert_array_equal(n_deciding, (~np.isnan(values[:, :, 0])).sum(axis=0))
+    if has_classes:
+        labels = np.array([tree.router.labels(block, unmatched) for tree in trees])
+        votes = np.tensordot([1, 2, 4], labels[:, :, None] == np.arange(3), 1)
+        totals, _ = first._total_answers(bag.estimators_, block, [1.0, 2.0, 4.0])
+        np.testing.assert_array_equal(totals, votes)
 
 
 def test_rows_go_by_values_if_their_bins_lack_a_threshold():

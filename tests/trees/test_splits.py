@@ -37,11 +37,16 @@ def gain_and_ratio(criterion, outputs, weights, sides):
     return gain, gain / entropy([weights[rows].sum() for rows in sides])
 
 
-def two_way_splits(x, is_category):
-    values = np.unique(x[~np.isnan(x)])
+def two_way_splits(x, is_category, missing="blend"):
+    gaps = np.isnan(x)
+    values = np.unique(x[~gaps])
     for size in range(1, len(values)):
-        for left in combinations(values, size) if is_category else [values[:size]]:
-            yield [np.isin(x, left), ~np.isin(x, left) & ~np.isnan(x)]
+        for chosen in combinations(values, size) if is_category else [values[:size]]:
+            left, right = np.isin(x, chosen), ~np.isin(x, chosen) & ~gaps
+            learned = [[left | gaps, right], [left, right | gaps]]
+            yield from learned if missing == "learn" else [[left, right]]
+    if missing == "learn":
+        yield [~gaps, gaps]
 
 
 def encoded(model, frame):
@@ -67,7 +72,7 @@ def fractions_by_node(tree, values, weights):
             share = np.where(
                 arrived < 1 / 64, branch == sizes.argmax(), sizes[branch] / sizes.sum()
             )
-            fractions[child] = arrived * np.where(np.isnan(x), share, taken == branch)
+            fractions[child] = arrived * np.where(taken == 255, share, taken == branch)
     return fractions
 
 
@@ -86,6 +91,7 @@ def outputs_of(target):
     return target[:, None] if target.dtype.kind == "f" else np.eye(target.max() + 1)[target]
 
 
+@pytest.mark.parametrize("missing", ["blend", "learn"])
 @pytest.mark.parametrize(
     ("criterion", "n_classes"),
     [
@@ -97,12 +103,13 @@ def outputs_of(target):
         ("squared_error", 0),
     ],
 )
-def test_each_node_takes_the_best_split_of_its_weighted_fractions(criterion, n_classes):
+def test_each_node_takes_the_best_split_of_its_weighted_fractions(criterion, n_classes, missing):
     frame, target, row_weights = make_table(n_classes)
     if n_classes > 2:  # the grouping of levels is then a heuristic
         frame = frame.drop(columns="kind")
     kind = CLASSIFIER if n_classes else REGRESSOR
-    model = kind(criterion=criterion, max_depth=3, random_state=0).fit(frame, target, row_weights)
+    model = kind(criterion=criterion, max_depth=3, missing=missing, random_state=0)
+    model.fit(frame, target, row_weights)
     tree, all_values = model.tree_, encoded(model, frame)
     assert tree.n_leaves >= 6
     for node, fractions in fractions_by_node(tree, all_values, row_weights).items():
@@ -119,7 +126,7 @@ def test_each_node_takes_the_best_split_of_its_weighted_fractions(criterion, n_c
             max(
                 (
                     gain_and_ratio(criterion, outputs, weights, sides)
-                    for sides in two_way_splits(x, is_category)
+                    for sides in two_way_splits(x, is_category, missing)
                     if min(weights[side].sum() for side in sides) >= 1
                 ),
                 default=None,
@@ -221,7 +228,7 @@ def test_a_branch_is_added_only_if_its_gain_beats_the_penalty():
 def test_fragments_keep_their_rows_whole_and_do_not_multiply_without_end(max_branches):
     random = np.random.default_rng(0)
     values = np.where(random.random((500, 12)) < 0.7, np.nan, random.normal(size=(500, 12)))
-    model = CLASSIFIER(max_branches=max_branches, branch_penalty=0, random_state=0)
+    model = CLASSIFIER(max_branches=max_branches, branch_penalty=0, missing="blend", random_state=0)
     tree = model.fit(values, random.integers(0, 2, 500)).tree_
     assert tree.rows[tree.is_leaf].sum() == 500
     assert tree.rows.min() >= 1
@@ -230,7 +237,11 @@ def test_fragments_keep_their_rows_whole_and_do_not_multiply_without_end(max_bra
 
 def test_size_limits_count_fractions_of_rows():
     frame, target, weights = make_table(2, gaps=0.4)
-    tree = CLASSIFIER(min_samples_leaf=7, random_state=0).fit(frame, target, weights).tree_
+    tree = (
+        CLASSIFIER(min_samples_leaf=7, missing="blend", random_state=0)
+        .fit(frame, target, weights)
+        .tree_
+    )
     assert 7 <= tree.rows.min() < 9
     assert (tree.rows % 1 > 0).any()
 

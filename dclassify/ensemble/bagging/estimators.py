@@ -164,9 +164,7 @@ class _Bagging(Ensemble):
 
     def _outcome(self, block: Block) -> Any:
         poll = self._poll()(len(block), self.schema_.n_outputs)
-        self.estimators_[0]._prepare(self.estimators_, block)
-        for member in self.estimators_:
-            poll.add(poll.ask(member, block))
+        poll.add_all(self.estimators_, block)
         return poll.outcome()
 
     def _prefix(self, n_estimators: int) -> Self:

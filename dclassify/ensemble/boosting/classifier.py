@@ -243,11 +243,11 @@ class BoostingClassifier(VotingClassifier):
 
     def _predict(self, block: Block) -> Prediction:
         votes = Votes(len(block), self.schema_.n_classes)
-        self.estimators_[0]._prepare(self.estimators_, block)
+        if self.member_output is None:
+            votes.add_all(self.estimators_, block, self.estimator_weights_.tolist())
+            return self._calibrated(votes.outcome())
         for round in self._rounds():
             self._vote(votes, round, block)
-        if self.member_output is None:
-            return self._calibrated(votes.outcome())
         return Prediction.from_scores(votes.totals, "votes")
 
     def _result_columns(self, block: Block) -> dict[str, Any]:

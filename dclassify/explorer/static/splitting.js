@@ -48,7 +48,8 @@ async function customise(node, candidate) {
   dialog.querySelector("p.hint").textContent = isCategory
     ? "Levels with the same branch number stay together."
     : "Click a bar to cut after it, or type cuts with semicolons between them. A value equal to a cut goes below it.";
-  find("#missing").textContent = profile.missing ? `Missing in ${counted(profile.missing, "row")}, which the branches share.` : "";
+  const gapsGo = profile.learnsMissing ? "which go to the branch most like them" : "which the branches share";
+  find("#missing").textContent = profile.missing ? `Missing in ${counted(profile.missing, "row")}, ${gapsGo}.` : "";
   find("#refusal").textContent = "";
   find("#cuts-field").hidden = isCategory;
   const chosen = (isCategory ? offerGroups : offerCuts)(profile.bars, candidate);

@@ -10,17 +10,16 @@ from functools import partial
 
 import numpy as np
 
-from dclassify.data.bins import find_bins
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, Workspace, stop_if_cancelled, together, workspace
 from dclassify.trees.assembly import NodeStatistics, SplitRule, assemble, graft
-from dclassify.trees.context import RowFractions
 from dclassify.trees.dispersion.node_rows import Batch, GatheredRows, Split, SpreadRows
 from dclassify.trees.dispersion.search import OpenNode, Search
 from dclassify.trees.distances import Distance
-from dclassify.trees.settings import Settings
+from dclassify.trees.levels import find_tree_bins, level_prices
+from dclassify.trees.settings import RowFractions, Settings
 from dclassify.trees.tree import Tree
 
 SMALL_NODE = 2**15  # rows
@@ -37,8 +36,8 @@ def grow(
     with workspace() as space:
         search, root = yield from _prepare(space, rows, settings, seed, distance, within)
         if root.n_rows <= SMALL_NODE:
-            return (yield from _gathered(search, root))
-        return (yield from _Growth(search).run(root))
+            return search.bins.in_levels((yield from _gathered(search, root)))
+        return search.bins.in_levels((yield from _Growth(search).run(root)))
 
 
 def best_splits(
@@ -53,7 +52,7 @@ def best_splits(
         found = [split for split in splits if split is not None]
         stumps = yield from together(_stump(search, root, measured.figures, s) for s in found)
     return {
-        split.column: (split.gain / measured.figures.weight, stump)
+        split.column: (split.gain / measured.figures.weight, search.bins.in_levels(stump))
         for split, stump in zip(found, stumps, strict=True)
     }
 
@@ -66,19 +65,21 @@ def _prepare(
     distance: Distance,
     within: RowFractions | None,
 ) -> Job[tuple[Search, OpenNode]]:
-    bins = yield from find_bins(rows, settings.max_bins, fine_tails=False)
+    bins = yield from find_tree_bins(rows, settings, within)
     node_rows = SpreadRows.root(space, rows, bins, within)
     totals = yield from node_rows.total(_totals)
     n_rows, weight = int(totals[0]), totals[1]
     if not n_rows:
         raise ValueError("No row has any weight, so there is nothing to grow a tree on.")
-    search = Search(settings, distance, bins, rows.schema.is_category, n_rows, weight)
-    return search, OpenNode(node_rows, totals[2:] / weight, n_rows, 0, seed)
+    prices = level_prices(rows.schema) * settings.level_penalty * n_rows * totals[2] / weight**2
+    search = Search(settings, distance, bins, rows.schema.is_category, prices, n_rows, weight)
+    return search, OpenNode(node_rows, totals[3:] / weight, n_rows, 0, seed)
 
 
 def _totals(batch: Batch) -> Floats:
     weights = batch.weights * batch.fractions
-    return np.array([len(weights), weights.sum(), *(weights[:, None] * batch.targets).sum(axis=0)])
+    sums = (weights[:, None] * batch.targets).sum(axis=0)
+    return np.array([len(weights), weights.sum(), weights @ weights, *sums])
 
 
 def _children(parent: OpenNode, figures: NodeStatistics, split: Split) -> list[OpenNode]:

@@ -8,21 +8,21 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from dclassify.data.bins import MISSING, Bins
 from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.engine import Job, Workspace, gather, summarise
-from dclassify.trees.context import RowFractions
-from dclassify.trees.kernels.layout import SMALLEST_DIVISIBLE
+from dclassify.trees.kernels.layout import NO_BRANCH, SMALLEST_DIVISIBLE
+from dclassify.trees.levels import TreeBins
+from dclassify.trees.settings import RowFractions
 
 T = TypeVar("T")
 
 
 class Split(NamedTuple):
     column: int
-    route: Bytes  # each bin's branch, or NO_BRANCH for one without rows
-    shares: Floats  # of the known weight, by branch
+    route: Bytes  # each bin's branch; NO_BRANCH if it has no rows, or for gaps that are divided
+    shares: Floats  # of the weight that has a branch
     rows: Floats  # about, by branch
     gain: float  # in weight times dispersion
 
@@ -30,7 +30,8 @@ class Split(NamedTuple):
         """What goes down a branch of rows that have these bins in the split column."""
         is_divisible = fractions >= SMALLEST_DIVISIBLE
         share = np.where(is_divisible, self.shares[branch], branch == self.shares.argmax())
-        return fractions * np.where(codes == MISSING, share, self.route[codes] == branch)
+        taken = self.route[codes]
+        return fractions * np.where(taken == NO_BRANCH, share, taken == branch)
 
 
 class Batch(NamedTuple):
@@ -73,7 +74,7 @@ class SpreadRows:
 
     @classmethod
     def root(
-        cls, space: Workspace, rows: Rows, bins: Bins, within: RowFractions | None
+        cls, space: Workspace, rows: Rows, bins: TreeBins, within: RowFractions | None
     ) -> "SpreadRows":
         space.append((rows, bins, within))
         return cls(space)
@@ -96,7 +97,9 @@ class SpreadRows:
         rows, bins, _ = self.space[0]
         places, fractions = self._places(block, len(self.path))
         targets = block.target.reshape(len(block), -1)[places]
-        return Batch(bins.of(block)[places], targets, rows.weights(block)[places], fractions)
+        return Batch(
+            bins.of(block, self.space)[places], targets, rows.weights(block)[places], fractions
+        )
 
     def _places(self, block: Block, depth: int) -> tuple[Integers, Floats]:
         key = tuple(branch for _, branch in self.path[:depth])
@@ -106,7 +109,9 @@ class SpreadRows:
         if depth:
             places, fractions = self._places(block, depth - 1)
             split, branch = self.path[depth - 1]
-            fractions = split.taking(branch, bins.of(block)[places, split.column], fractions)
+            fractions = split.taking(
+                branch, bins.of(block, self.space)[places, split.column], fractions
+            )
         else:
             places = np.flatnonzero(rows.weights(block) > 0)
             fractions = np.ones(len(places)) if within is None else within(block)[places]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.data.bins import MAX_BINS, MISSING, Bins
+from dclassify.data.bins import MAX_BINS, MISSING
 from dclassify.data.types import Bytes, Floats, Integers, Mask
 from dclassify.engine import Job
 from dclassify.trees.assembly import NodeStatistics, SplitRule
@@ -27,7 +27,9 @@ from dclassify.trees.dispersion.sums import (
     dispersions,
 )
 from dclassify.trees.distances import Distance
+from dclassify.trees.kernels.candidates import rows_worth_by_chance
 from dclassify.trees.kernels.layout import NO_BRANCH
+from dclassify.trees.levels import TreeBins
 from dclassify.trees.settings import Settings, as_rows
 
 PAIRS_PER_LEVEL = 2**22  # of a row and a split; this sets the length of the short list
@@ -57,8 +59,9 @@ class Search:
 
     settings: Settings
     distance: Distance
-    bins: Bins
+    bins: TreeBins
     is_category: Mask
+    level_prices: Floats  # by column, in rows' shares of a node's dispersion
     n_rows: int
     weight: float
 
@@ -85,9 +88,12 @@ class Search:
         if is_deep or is_small or not figures.impurity > 0:
             return None
         columns = self._draw(node, sums) if only is None else np.array([only])
-        everything = np.ones((len(columns), MISSING + 1), np.bool_)
-        column, route, gain = yield from self._halve(node, measured, columns, everything)
-        if gain < limits.min_impurity_decrease * self.weight - ROUNDING * _mass(figures):
+        is_open = np.ones((len(columns), MISSING + 1), np.bool_)
+        is_open[:, MISSING] = limits.learns_missing
+        by_chance = self._gains_by_chance(measured, columns, is_open)
+        column, route, gain = yield from self._halve(node, measured, columns, is_open, by_chance)
+        least = limits.min_impurity_decrease * self.weight - ROUNDING * _mass(figures)
+        if gain == -np.inf or (gain < least and only is None):
             return None
         n = max(figures.rows, figures.weight, 2.0)
         penalty = max(limits.branch_penalty * math.log(n) / n, ROUNDING) * _mass(figures)
@@ -95,36 +101,52 @@ class Search:
         while n_branches < min(limits.max_branches, limits.max_leaf_nodes or MAX_BINS, MAX_BINS):
             branches = route == np.arange(n_branches)[:, None]
             same = np.full(n_branches, column)
-            _, sides, more = yield from self._halve(node, measured, same, branches)
+            _, sides, more = yield from self._halve(node, measured, same, branches, 0.0 * same)
             if more <= penalty:
                 break
             halved = route[sides == 0][0]
             route = route + ((route != NO_BRANCH) & ((route > halved) | (sides == 1)))
             n_branches, gain = n_branches + 1, gain + more
         weights = np.bincount(route, sums[column, :, WEIGHT])[:n_branches]
-        rows = np.bincount(route, sums[column, :, ROWS])  # the last counts the missing values
-        shares = weights / weights.sum()
+        rows = np.bincount(route, sums[column, :, ROWS], NO_BRANCH + 1)  # the last are divided
+        shares, has_missing = weights / weights.sum(), self.bins.shared.has_missing[column]
+        if limits.learns_missing and has_missing and route[MISSING] == NO_BRANCH:
+            route[MISSING] = shares.argmax()
         return Split(column, route, shares, rows[:n_branches] + shares * rows[-1], max(gain, 0.0))
 
     def rule(self, split: Split, node: int, first_child: int) -> SplitRule:
-        column, route = split.column, split.route
+        column, route, bins = split.column, split.route[:MISSING], self.bins.shared
+        rule = SplitRule(node, first_child, column, missing_branch=split.route[MISSING])
         if self.is_category[column]:
-            groups = route[: self.bins.n_bins[column]]
-            return SplitRule(node, first_child, column, groups=groups, n_groups=len(split.shares))
+            return rule._replace(groups=route[: bins.n_bins[column]], n_groups=len(split.shares))
         # A threshold goes to the middle of the empty bins between two branches.
         used = (route != NO_BRANCH).nonzero()[0]
-        ends = np.diff(route[used]).nonzero()[0]
-        cuts = self.bins.cuts[column, (used[ends] + used[ends + 1]) // 2]
-        return SplitRule(node, first_child, column, cuts=cuts)
+        above = route[used].searchsorted(np.arange(1, len(split.shares)))
+        middles = (used[above - 1] + used.take(above, mode="clip")) // 2
+        return rule._replace(cuts=bins.cuts[column, np.where(above < len(used), middles, MISSING)])
 
     def _draw(self, node: OpenNode, sums: Floats) -> Integers:
         """Columns in a random order. Those that are constant here do not use up the draw."""
-        varying = ((sums[:, :MISSING, WEIGHT] > 0).sum(axis=1) > 1).nonzero()[0]
-        wanted = self.settings.columns_per_split(int((self.bins.n_bins > 1).sum()))
-        return np.random.default_rng(node.seed).permutation(varying)[:wanted]
+        n_occupied = (sums[:, : MISSING + self.settings.learns_missing, WEIGHT] > 0).sum(axis=1)
+        wanted = self.settings.columns_per_split(self.settings.can_split(self.bins.shared).sum())
+        return np.random.default_rng(node.seed).permutation((n_occupied > 1).nonzero()[0])[:wanted]
+
+    def _gains_by_chance(self, measured: Measured, columns: Integers, is_open: Mask) -> Floats:
+        """The penalty for many levels, as in `kernels.candidates`."""
+        gains = self.level_prices[columns] * _mass(measured.figures)
+        for run in gains.nonzero()[0]:
+            rows = measured.sums[columns[run], :, ROWS] * is_open[run]
+            n_levels = np.clip(rows, 1, self.bins.levels_per_bin(columns[run]))[rows > 0].sum()
+            gains[run] *= rows_worth_by_chance(n_levels) / max(measured.figures.rows - 1, 1)
+        return gains
 
     def _halve(
-        self, node: OpenNode, measured: Measured, columns: Integers, is_open: Mask
+        self,
+        node: OpenNode,
+        measured: Measured,
+        columns: Integers,
+        is_open: Mask,
+        penalties: Floats,
     ) -> Job[tuple[int, Bytes, float]]:
         """The column, sides and gain of the best split of any of these runs of bins."""
         pairs = SLOW_PAIRS_PER_LEVEL if self.distance.is_slow else PAIRS_PER_LEVEL
@@ -137,6 +159,7 @@ class Search:
         trials = TrialSplits(columns[listed.runs], listed.sides, node.origin + listed.offsets)
         spreads = yield from node.rows.total(partial(dispersions, self.distance, trials))
         gains = spreads[listed.wholes] - spreads[: len(listed.wholes)]
+        gains -= penalties[listed.runs[: len(gains)]]
         best = (gains >= gains.max() - ROUNDING * _mass(measured.figures)).argmax()
         return int(trials.columns[best]), listed.sides[best].copy(), float(gains[best])
 

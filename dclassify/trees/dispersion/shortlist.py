@@ -34,16 +34,24 @@ def shortlist(
     least: tuple[float, float],
     length: int,
 ) -> Shortlist:
-    """Run i is the bins of `columns[i]` that `is_open[i]` marks and that have rows."""
+    """Run i is the bins of `columns[i]` that `is_open[i]` marks and that have rows.
+
+    The gaps of a numeric column are tried at both ends of its run.
+    """
     sums = np.require(sums, None, ["C", "W"])
     is_open = is_open & (sums[columns, :, WEIGHT] > 0)
-    is_open[:, MISSING] = False
+    n_given, again = len(columns), np.flatnonzero(is_open[:, MISSING] & ~is_category[columns])
+    given = np.append(np.arange(n_given), again)
+    columns, is_open = columns[given], is_open[given]
     orders, sizes = np.argsort(~is_open, axis=1, kind="stable"), is_open.sum(axis=1)
+    orders[n_given:] = np.insert(orders[n_given:, :-1], 0, MISSING, axis=1)
     is_grouped = is_category[columns] & (sizes <= FEW_LEVELS)
     for run in (is_category[columns] & ~is_grouped).nonzero()[0]:
         levels = orders[run, : sizes[run]]
         levels[:] = levels[_along_first_component(sums[columns[run], levels])]
     runs, keys, scores = _score_splits(sums, columns, orders, sizes, is_grouped, least)
+    is_new = (runs < n_given) | (keys < sizes[runs] - 1)  # gaps alone are already tried last
+    runs, keys, scores = runs[is_new], keys[is_new], scores[is_new]
     if len(runs) > length:
         ranked = np.argsort(-scores, kind="stable")
         leaders = np.sort(np.unique(runs[ranked], return_index=True)[1])[: length // 2]
@@ -54,7 +62,7 @@ def shortlist(
     wholes = len(runs) + split_runs.searchsorted(runs)
     runs, keys = np.concatenate([runs, split_runs]), np.concatenate([keys, 0 * split_runs])
     return Shortlist(
-        runs, *_sides_and_means(sums, columns, orders, sizes, is_grouped, runs, keys), wholes
+        given[runs], *_sides_and_means(sums, columns, orders, sizes, is_grouped, runs, keys), wholes
     )
 
 
@@ -82,8 +90,8 @@ def _score_splits(
     least: tuple[float, float],
 ) -> tuple[Integers, Integers, Floats]:
     """The run, key and score of each split whose sides have the `least` rows and weight."""
-    room, n_channels = len(columns) * MISSING, sums.shape[2]
-    runs, keys, scores = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
+    size, n_channels = len(columns) * MISSING, sums.shape[2]
+    runs, keys, scores = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     total, apart = np.empty(n_channels), np.empty(n_channels)
     n = 0
     for run, size in enumerate(sizes):

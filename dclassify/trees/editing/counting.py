@@ -13,8 +13,8 @@ from dclassify.data.block import Block
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, summarise
-from dclassify.trees.context import RowFractions
 from dclassify.trees.distances import Distance
+from dclassify.trees.settings import RowFractions
 from dclassify.trees.training import Builder
 from dclassify.trees.tree import Tree
 
@@ -81,6 +81,7 @@ def recount(
         value = tree.value + means
         visit = partial(_dispersions, replace(tree, value=value), rows, within, builder.distance)
         impurity = (yield from summarise(visit, operator.add)) / divisor
+    weight *= rows.weight_unit or 1.0
     return replace(tree, rows=counts, weight=weight, value=value, impurity=impurity)
 
 

@@ -31,14 +31,14 @@ def in_groups(position: int, column: Column, groups: Any) -> tuple[SplitRule, in
     named = [_several(group) for group in _several(groups)]
     if not named or not all(named):
         raise ValueError("groups must be lists of levels, none of them empty.")
-    branches = np.full(min(len(column.levels), MAX_BINS), NO_BRANCH, np.uint8)
+    if len(named) >= MAX_BINS:
+        raise ValueError(f"Give at most {MAX_BINS - 1} groups, not {len(named)}.")
+    branches = np.full(len(column.levels), NO_BRANCH, np.uint8)
     for branch, group in enumerate(named):
         for level in map(spell, group):
-            code = min(_code(level, column), MAX_BINS - 1)
+            code = _code(level, column)
             if branches[code] not in (NO_BRANCH, branch):
-                is_pooled = code == MAX_BINS - 1 < len(column.levels) - 1
-                pooled = f" The levels past the {code} commonest stay together." * is_pooled
-                raise ValueError(f"The level {level!r} is in two groups.{pooled}")
+                raise ValueError(f"The level {level!r} is in two groups.")
             branches[code] = branch
     branches[branches == NO_BRANCH] = len(named)
     return SplitRule(0, 1, position, groups=branches, n_groups=int(branches.max()) + 1), len(named)

@@ -9,14 +9,13 @@ from scipy.special import entr
 from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import listing
 from dclassify.trees.assembly import NodeStatistics, SplitRule, assemble
-from dclassify.trees.context import RowFractions
 from dclassify.trees.editing.counting import arriving_at, path_to, recount, weight_within
 from dclassify.trees.editing.custom_splits import at_cuts, in_groups
 from dclassify.trees.editing.opening import Opened
 from dclassify.trees.estimators import _DecisionTree
 from dclassify.trees.export.wording import Wording
 from dclassify.trees.kernels.layout import NO_BRANCH
-from dclassify.trees.settings import as_rows
+from dclassify.trees.settings import RowFractions, as_rows
 from dclassify.trees.training import Builder
 from dclassify.trees.tree import Tree
 
@@ -107,11 +106,19 @@ class EditingTable:
         known = count_known(rule, max(rule.n_groups, n_named))
         if rule.groups is not None and rule.n_groups > n_named and not known.weight[-1]:
             named = np.where(rule.groups < n_named, rule.groups, NO_BRANCH).astype(np.uint8)
-            known = count_known(rule._replace(groups=named, n_groups=n_named), n_named)
+            rule = rule._replace(groups=named, n_groups=n_named)
+            known = count_known(rule, n_named)
         for child in known.children(0):
             if not known.weight[child]:
                 condition = self.words(known).label(child, 8)
                 raise ValueError(f"No row at node {node} has {condition}. Every branch needs rows.")
+        gap_weight = known.weight[0] - known.weight[1:].sum()
+        if self.builder.settings.learns_missing and gap_weight > 1e-9 * known.weight[0]:
+            n_branches = len(known) - 1
+            branch = _closest_to_gaps(known, gap_weight) if n_branches > 1 else n_branches
+            n_branches = max(n_branches, 2)
+            rule = rule._replace(missing_branch=branch, n_groups=n_branches)
+            return count_known(rule, n_branches)
         if len(known) < 3:
             raise ValueError(f"That group holds every row at node {node}. Leave some levels out.")
         weight = np.append(known.weight[1:].sum(), known.weight[1:])
@@ -141,6 +148,13 @@ class EditingTable:
             min_weight_fraction_leaf=min(builder.settings.min_weight_fraction_leaf / share, 1.0),
         )
         return replace(builder, settings=settings, ccp_alpha=builder.ccp_alpha / share)
+
+
+def _closest_to_gaps(stump: Tree, gap_weight: float) -> int:
+    """The branch whose variance the rows with gaps raise least. Only the root has counted them."""
+    weights, values = stump.weight[1:], stump.value[1:]
+    of_gaps = (stump.weight[0] * stump.value[0] - weights @ values) / gap_weight
+    return int((weights / (weights + gap_weight) * ((values - of_gaps) ** 2).sum(axis=1)).argmin())
 
 
 def _empty(tree: Tree, node: int) -> NodeStatistics:

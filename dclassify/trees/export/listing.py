@@ -33,7 +33,10 @@ def node_table(words: Wording) -> pd.DataFrame:
 
 def rule_table(words: Wording) -> pd.DataFrame:
     leaves, premises = zip(*words.rules(), strict=True)
-    texts = [" and ".join(each.text() for each in premise) or ROOT for premise in premises]
+    texts = [
+        " and ".join(each.text(bracketed=len(premise) > 1) for each in premise) or ROOT
+        for premise in premises
+    ]
     return pd.DataFrame({"node": leaves, "rule": texts} | _figures(words, list(leaves)))
 
 

@@ -18,20 +18,28 @@ ROOT = "all rows"
 
 @dataclass(frozen=True)
 class Condition:
-    """`low < x <= high`, or for a category, x is one of `levels`."""
+    """`low < x <= high`, or for a category, x is one of `levels`; or a gap, if `has_missing`."""
 
     column: Column
     low: float = -math.inf
     high: float = math.inf
     levels: tuple[str, ...] = ()
+    has_missing: bool = False
 
     def __and__(self, other: "Condition") -> "Condition":
         theirs = set(other.levels)
         levels = tuple(level for level in self.levels if level in theirs)
-        return Condition(self.column, max(self.low, other.low), min(self.high, other.high), levels)
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Condition(self.column, low, high, levels, self.has_missing and other.has_missing)
 
-    def text(self, most_levels: int | None = None) -> str:
+    def text(self, most_levels: int | None = None, bracketed: bool = False) -> str:
         name = printable(self.column.name)
+        if not (self.levels if self.column.kind == "category" else self.low < self.high):
+            return f"{name} is missing"
+        text = self._known_text(name, most_levels) + " or missing" * self.has_missing
+        return f"({text})" if bracketed and self.has_missing else text
+
+    def _known_text(self, name: str, most_levels: int | None) -> str:
         if self.column.kind == "category":
             shown = [_level_text(level) for level in self.levels[:most_levels]]
             if hidden := len(self.levels) - len(shown):
@@ -41,7 +49,7 @@ class Condition:
             )
         low, high = (bound_text(bound, self.column) for bound in (self.low, self.high))
         if math.isinf(self.high):
-            return f"{name} > {low}"
+            return f"{name} is known" if math.isinf(self.low) else f"{name} > {low}"
         return f"{name} <= {high}" if math.isinf(self.low) else f"{low} < {name} <= {high}"
 
 
@@ -54,13 +62,15 @@ class Wording:
         """What leads from its parent to a node other than the root."""
         tree, parent = self.tree, int(self.tree.parent[node])
         column, branch = self.schema.columns[tree.column[parent]], node - tree.first_child[parent]
+        has_missing = bool(tree.missing_branch[parent] == branch)
         if column.kind != "category":
             low = float(tree.upper[node - 1]) if branch else -math.inf
-            return Condition(column, low, float(tree.upper[node]))
+            return Condition(column, low, float(tree.upper[node]), has_missing=has_missing)
         branches = tree.branch_by_level(parent)
         codes = np.flatnonzero(branches == branch).tolist()
         pooled = column.levels[len(branches) :] if branches[-1] == branch else ()
-        return Condition(column, levels=(*(column.levels[code] for code in codes), *pooled))
+        levels = (*(column.levels[code] for code in codes), *pooled)
+        return Condition(column, levels=levels, has_missing=has_missing)
 
     def label(self, node: int, most_levels: int | None = None) -> str:
         return self.condition(node).text(most_levels) if node else ROOT
@@ -91,7 +101,7 @@ class Wording:
         return self.schema.classes[self.tree.value[nodes].argmax(axis=-1)]
 
     def size(self, node: int) -> str:
-        """Rows that lacked a split column count as fractions."""
+        """Rows that were divided count as fractions."""
         rows = f"{self.tree.rows[node]:,.1f}".removesuffix(".0")
         return "1 row" if rows == "1" else f"{rows} rows"
 

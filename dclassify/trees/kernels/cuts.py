@@ -1,6 +1,6 @@
 """Find the best cut in a run of bins.
 
-A cut's score is weight times the fall in impurity, over the rows whose value is known. The scores
+A cut's score is weight times the fall in impurity, over the rows in those bins. The scores
 depend on integers alone and are summed in channel order, so equal histograms give equal floats.
 Among equal cuts the first wins.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.jit import inlined, subroutine
-from dclassify.trees.kernels.layout import SQUARES, Plan, Scratch
+from dclassify.trees.kernels.layout import SQUARES, CutScratch, Plan
 
 NO_CUT = -1.0  # the score when the size limits allow no cut
 NO_RANK = -1
@@ -46,7 +46,7 @@ def x_log_x(count: int) -> float:
 
 @inlined
 def best_cut(
-    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, scratch: CutScratch
 ) -> tuple[float, int]:
     """The best score, and how many of `bins` go left. `scratch.counts[0]` holds their totals."""
     fewest, most = 1, len(bins) - 1
@@ -75,7 +75,7 @@ def _bins_to_fill_a_leaf(
 
 @inlined
 def _best_of_two_channels(
-    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: CutScratch
 ) -> tuple[float, int]:
     """Two classes or one target: the score is `wl wr / w` times the squared gap of the means."""
     first, second = counts.channels[0], counts.channels[1]
@@ -97,7 +97,7 @@ def _best_of_two_channels(
     if best == NO_RANK:
         return NO_CUT, 0
     score, size = _unrank(best)
-    return score * (plan.channel_weights[first] + plan.channel_weights[second]) / weight, size
+    return score * (scratch.terms[0, first] + scratch.terms[0, second]) / weight, size
 
 
 @inlined
@@ -118,7 +118,7 @@ def _allowed(plan: Plan, size: int, fewest: int, left_weight: int, weight: int) 
 
 @inlined
 def _best_by_squares(
-    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: CutScratch
 ) -> tuple[float, int]:
     """The same score, summed over the channels."""
     channels, totals = counts.channels, scratch.counts[0]
@@ -134,10 +134,10 @@ def _best_by_squares(
             lefts[i] = left
             weights[i] += left & if_label
     for j in range(len(channels)):
-        lefts, channel_weights = scratch.lefts[j], plan.channel_weights[channels[j]]
+        lefts, channel_weight = scratch.lefts[j], scratch.terms[0, channels[j]]
         total, w = np.float64(totals[j]), np.float64(weight)
         for i in range(len(bins)):
-            squares[i] += channel_weights * (lefts[i] * w - total * weights[i]) ** 2
+            squares[i] += channel_weight * (lefts[i] * w - total * weights[i]) ** 2
     best = NO_RANK
     for i in range(len(bins)):
         score = squares[i] / (np.float64(weights[i]) * (weight - weights[i]))
@@ -151,9 +151,9 @@ def _best_by_squares(
 
 @subroutine
 def _best_by_entropy(
-    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: Scratch
+    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: CutScratch
 ) -> tuple[float, int]:
-    totals, lefts, terms = scratch.counts[0], scratch.counts[1], scratch.terms[0]
+    totals, lefts, terms = scratch.counts[0], scratch.counts[1], scratch.terms[1]
     weight, unsplit = 0, 0.0
     for j in range(counts.n_present):
         lefts[j], terms[j] = 0, x_log_x(totals[j])

@@ -14,7 +14,7 @@ from dclassify.jit import inlined, nonallocating_kernel, subroutine, view
 from dclassify.jit.intrinsics import copy_into
 from dclassify.trees.kernels.histograms import add_histogram, add_totals
 from dclassify.trees.kernels.layout import BinnedRows, GrowingTree, Plan, Record, Scratch
-from dclassify.trees.kernels.nodes import add_children, may_split, node_rows
+from dclassify.trees.kernels.nodes import add_children, may_split, node_rows, update_zoom
 from dclassify.trees.kernels.partition import partition
 from dclassify.trees.kernels.search import find_split
 
@@ -42,23 +42,31 @@ class Stack(NamedTuple):
 def grow(plan: Plan, binned: BinnedRows, tree: GrowingTree, stack: Stack, scratch: Scratch) -> int:
     """Split nodes until the stack is empty or something needs more room. Can be called again."""
     split, work = stack.split[0], 0
-    while stack.height[0] and work < ENTRIES_PER_CALL and _has_space(plan, tree, stack):
+    while (
+        stack.height[0]
+        and work < ENTRIES_PER_CALL
+        and tree.used[0] + plan.max_branches <= len(tree.nodes)
+        and tree.used[1] + 256 <= len(tree.groups)
+        and stack.height[0] + plan.max_branches <= len(stack.tasks)
+    ):
         top = stack.height[0] - 1
         task = stack.tasks[top]
         node, entries = task["node"], _entries(stack, task)
-        if node_rows(plan, tree.sums[node]) == 0:  # a root that no pass has counted
-            add_totals(plan, binned, entries, tree.sums[node], tree.extremes[node])
-        if not may_split(plan, tree, node):
+        sums, extremes, record = tree.sums[node], tree.extremes[node], tree.nodes[node]
+        if node_rows(plan, sums) == 0:  # a root that no pass has counted
+            add_totals(plan, binned.targets, scratch.zoom, entries, sums, extremes)
+        if not may_split(plan, sums, extremes, record["depth"]):
             stack.height[0] = top
             continue
         work += len(entries)
-        if not task["has_histogram"] and _keeps_histogram(plan, stack, top, len(entries)):
-            _fill(plan, binned, tree.sums[node], stack, top, scratch)
+        update_zoom(extremes, scratch.zoom)
+        if not task["has_histogram"] and _keeps_histogram(plan, stack.slots, top, len(entries)):
+            _fill(plan, binned, sums, stack, top, scratch.zoom, scratch.drawn)
         histogram, uncounted = scratch.spare, entries
         if task["has_histogram"]:
             histogram, uncounted = stack.histograms[stack.slots[top]], entries[:0]
-        varies = stack.varies[top]
-        if not find_split(plan, tree, node, binned, uncounted, histogram, varies, scratch, split):
+        rows, varies = (binned, uncounted, histogram), stack.varies[top]
+        if not find_split(plan, sums, extremes, record["seed"], *rows, varies, scratch, split):
             stack.height[0] = top
             continue
         stack.bounds[0] = task["start"]
@@ -66,17 +74,8 @@ def grow(plan: Plan, binned: BinnedRows, tree: GrowingTree, stack: Stack, scratc
             binned.codes, entries, split, stack.buffers[1 - task["side"]], stack.bounds
         ):
             return OUT_OF_ENTRIES
-        _push_children(plan, binned, tree, stack, split, scratch)
+        _push_children(plan, binned, tree, stack, split, scratch.zoom, scratch.drawn)
     return PAUSED
-
-
-@inlined
-def _has_space(plan: Plan, tree: GrowingTree, stack: Stack) -> bool:
-    return (
-        tree.used[0] + plan.max_branches <= len(tree.nodes)
-        and tree.used[1] + 256 <= len(tree.groups)
-        and stack.height[0] + plan.max_branches <= len(stack.tasks)
-    )
 
 
 @view
@@ -85,19 +84,25 @@ def _entries(stack: Stack, task: Record) -> np.ndarray:
 
 
 @inlined
-def _keeps_histogram(plan: Plan, stack: Stack, place: int, n_entries: int) -> bool:
+def _keeps_histogram(plan: Plan, slots: np.ndarray, place: int, n_entries: int) -> bool:
     """Whether counting the node's rows costs more than sweeping whole histograms."""
-    return place < len(stack.slots) and n_entries * plan.max_features > 2 * plan.n_cells
+    return place < len(slots) and n_entries * plan.max_features > 2 * plan.n_cells
 
 
 @inlined
 def _push_children(
-    plan: Plan, binned: BinnedRows, tree: GrowingTree, stack: Stack, split: Record, scratch: Scratch
+    plan: Plan,
+    binned: BinnedRows,
+    tree: GrowingTree,
+    stack: Stack,
+    split: Record,
+    zoom: np.ndarray,
+    columns: np.ndarray,
 ) -> None:
     """Replace the top task by its children."""
     top, n_branches = stack.height[0] - 1, split["n_branches"]
     parent, side = stack.tasks[top]["node"], 1 - stack.tasks[top]["side"]
-    had_histogram = stack.tasks[top]["has_histogram"]
+    can_subtract = stack.tasks[top]["has_histogram"]
     first, largest, most = add_children(tree, parent, split), 0, 0
     for branch in range(n_branches):
         task = stack.tasks[top + branch]
@@ -111,15 +116,23 @@ def _push_children(
     for branch in range(n_branches):
         if branch != largest or plan.n_targets:  # extremes cannot be had by subtraction
             entries, child = _entries(stack, stack.tasks[top + branch]), first + branch
-            add_totals(plan, binned, entries, tree.sums[child], tree.extremes[child])
+            sums, extremes = tree.sums[child], tree.extremes[child]
+            add_totals(plan, binned.targets, zoom, entries, sums, extremes)
+            if update_zoom(extremes, zoom):
+                can_subtract = False
+                for channel in range(len(sums)):
+                    sums[channel] = 0
+                add_totals(plan, binned.targets, zoom, entries, sums, extremes)
+    child = first + largest
     if not plan.n_targets:
-        _total_by_subtraction(tree.sums, parent, first, n_branches, first + largest)
+        _total_by_subtraction(tree.sums, parent, first, n_branches, child)
     if (
-        had_histogram
-        and _keeps_histogram(plan, stack, top + n_branches - 1, most)
-        and may_split(plan, tree, first + largest)
+        can_subtract
+        and _keeps_histogram(plan, stack.slots, top + n_branches - 1, most)
+        and may_split(plan, tree.sums[child], tree.extremes[child], tree.nodes[child]["depth"])
     ):
-        _subtract_histograms(plan, binned, tree.sums[parent], stack, top, top + largest, scratch)
+        sums = tree.sums[parent]
+        _subtract_histograms(plan, binned, sums, stack, top, top + largest, zoom, columns)
 
 
 @inlined
@@ -144,7 +157,8 @@ def _subtract_histograms(
     stack: Stack,
     first: int,
     largest: int,
-    scratch: Scratch,
+    zoom: np.ndarray,
+    columns: np.ndarray,
 ) -> None:
     """Hand the parent's histogram to the task `largest`, less those of the other children."""
     slots = stack.slots
@@ -153,7 +167,7 @@ def _subtract_histograms(
     for place in range(first, stack.height[0]):
         if place == largest:
             continue
-        _fill(plan, binned, parent_sums, stack, place, scratch)
+        _fill(plan, binned, parent_sums, stack, place, zoom, columns)
         for channel in range(plan.n_channels):
             if channel >= plan.n_labels or parent_sums[channel]:
                 remainder = stack.histograms[slots[largest], channel]
@@ -164,7 +178,13 @@ def _subtract_histograms(
 
 @subroutine
 def _fill(
-    plan: Plan, binned: BinnedRows, sums: np.ndarray, stack: Stack, place: int, scratch: Scratch
+    plan: Plan,
+    binned: BinnedRows,
+    sums: np.ndarray,
+    stack: Stack,
+    place: int,
+    zoom: np.ndarray,
+    columns: np.ndarray,
 ) -> None:
     """Give a task its histogram. The channels of labels absent from `sums` are left stale."""
     histogram, task = stack.histograms[stack.slots[place]], stack.tasks[place]
@@ -175,8 +195,8 @@ def _fill(
                 cells[cell] = 0
     n_columns = 0
     for index in range(len(plan.columns)):
-        scratch.drawn[n_columns] = plan.columns[index]
+        columns[n_columns] = plan.columns[index]
         n_columns += stack.varies[place, index]
-    columns = scratch.drawn[:n_columns]
-    add_histogram(plan, binned, _entries(stack, task), columns, histogram, np.bool_(True))
+    entries = _entries(stack, task)
+    add_histogram(plan, binned, zoom, entries, columns[:n_columns], histogram, np.bool_(True))
     task["has_histogram"] = True

@@ -9,14 +9,14 @@ import numpy as np
 
 from dclassify.jit import inlined, subroutine, view
 from dclassify.trees.kernels.cuts import ColumnHistogram, best_cut, count_in, weight_of
-from dclassify.trees.kernels.layout import Plan, Record, Scratch
+from dclassify.trees.kernels.layout import CutScratch, Plan, Record
 
 POWER_ITERATIONS = 100
 SETTLED = 1e-3  # the move of the axis, whose components sum to 1 in size, that ends them
 
 
 @subroutine
-def order_levels(plan: Plan, counts: ColumnHistogram, levels: np.ndarray, scratch: Scratch) -> None:
+def order_levels(counts: ColumnHistogram, levels: np.ndarray, scratch: CutScratch) -> None:
     """Sort `levels` in place. `scratch.counts[0]` holds their totals."""
     weights, keys = scratch.bin_counts[0], scratch.bin_terms[0]
     for i in range(len(levels)):
@@ -25,17 +25,17 @@ def order_levels(plan: Plan, counts: ColumnHistogram, levels: np.ndarray, scratc
         for i in range(len(levels)):
             keys[i] = count_in(counts, counts.channels[1], levels[i]) / weights[i]
     else:
-        _project_on_first_component(plan, counts, levels, scratch)
+        _project_on_first_component(counts, levels, scratch)
     _sort(keys, levels)
 
 
 @inlined
 def _project_on_first_component(
-    plan: Plan, counts: ColumnHistogram, levels: np.ndarray, scratch: Scratch
+    counts: ColumnHistogram, levels: np.ndarray, scratch: CutScratch
 ) -> None:
     """Power iteration, from the level that lies farthest out. Leaves `scratch.bin_terms[0]`."""
     channels, weights, keys = counts.channels, scratch.bin_counts[0], scratch.bin_terms[0]
-    means, axis, last_axis = scratch.terms[0], scratch.terms[1], scratch.terms[2]
+    means, axis, last_axis = scratch.terms[1], scratch.terms[2], scratch.terms[3]
     weight = weight_of(counts, levels)
     for j in range(len(channels)):
         means[j], last_axis[j] = scratch.counts[0, j] / weight, 0.0
@@ -44,7 +44,7 @@ def _project_on_first_component(
         spread, keys[i] = 0.0, 0.0
         for j in range(len(channels)):
             deviation = count_in(counts, channels[j], levels[i]) / weights[i] - means[j]
-            spread += weights[i] * plan.channel_weights[channels[j]] * deviation**2
+            spread += weights[i] * scratch.terms[0, channels[j]] * deviation**2
         if spread > largest_spread:
             farthest, largest_spread = i, spread
     keys[farthest] = 1.0
@@ -55,7 +55,7 @@ def _project_on_first_component(
             for i in range(len(levels)):
                 excess = count_in(counts, channels[j], levels[i]) - weights[i] * means[j]
                 pull += keys[i] * excess
-            axis[j] = pull * plan.channel_weights[channels[j]]
+            axis[j] = pull * scratch.terms[0, channels[j]]
             length += abs(axis[j])
         for i in range(len(levels)):
             along = 0.0
@@ -89,7 +89,7 @@ def add_branches(
     is_category: bool,
     candidate: Record,
     penalty: float,
-    scratch: Scratch,
+    scratch: CutScratch,
 ) -> None:
     """Cut the branch that gains most, for as long as that gain beats `penalty`."""
     ends, scores, sizes = candidate["ends"], scratch.bin_terms[2], scratch.bin_counts[2]
@@ -99,7 +99,7 @@ def add_branches(
             bins = branch_bins(candidate, branch)
             _total(counts, bins, scratch.counts[0])
             if is_category and len(bins) > 2 and len(counts.channels) > 2:
-                order_levels(plan, counts, bins, scratch)  # a branch has its own first component
+                order_levels(counts, bins, scratch)  # a branch has its own first component
             scores[branch], sizes[branch] = best_cut(plan, counts, bins, scratch)
         changed = 0
         for branch in range(candidate["n_branches"]):
@@ -110,16 +110,15 @@ def add_branches(
         candidate["gain"] += scores[changed]
         candidate["merit"] += scores[changed] - penalty
         for branch in range(candidate["n_branches"], changed, -1):
-            ends[branch] = ends[branch - 1]
+            ends[branch + 1] = ends[branch]
             scores[branch], sizes[branch] = scores[branch - 1], sizes[branch - 1]
-        ends[changed] = (ends[changed - 1] if changed else 0) + sizes[changed]
+        ends[changed + 1] = ends[changed] + sizes[changed]
         candidate["n_branches"] += 1
 
 
 @view
 def branch_bins(candidate: Record, branch: int) -> np.ndarray:
-    start = np.int64(candidate["ends"][max(branch - 1, 0)]) * (branch > 0)
-    return candidate["order"][start : np.int64(candidate["ends"][branch])]
+    return candidate["order"][candidate["ends"][branch] : candidate["ends"][branch + 1]]
 
 
 @inlined

@@ -12,19 +12,18 @@ from dclassify.jit.intrinsics import add_at, copy_into, eight_bytes, prefetch
 from dclassify.trees.kernels.layout import STRIDE, BinnedRows, Plan, Record
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
-INFINITY_BITS = 0x7FF << 52
 
 
 @nonallocating_kernel
-def measure_weights(weights: np.ndarray) -> tuple[float, int]:
-    """The least and the number of the positive weights."""
-    lightest: Any = INFINITY_BITS
-    n: Any = 0
-    for row in range(len(weights)):  # positive doubles are ordered as their bits, which vectorise
-        bits = np.float64(weights[row]).view(np.int64)
-        lightest = min(lightest, bits if bits > 0 else INFINITY_BITS)
-        n += bits > 0
-    return np.int64(lightest).view(np.float64), n
+def measure_weights(weights: np.ndarray, labels: np.ndarray, lightest: np.ndarray) -> int:
+    """Lower `lightest` to the least positive weight of each label, and count the positive."""
+    n = 0
+    for row in range(len(weights)):
+        weight, label = weights[row], np.uintp(labels[row] if len(labels) else 0)
+        n += weight > 0
+        if (weight if weight > 0 else np.inf) < lightest[label]:
+            lightest[label] = weight
+    return n
 
 
 @nonallocating_kernel
@@ -72,15 +71,20 @@ def copy_rows(
 
 
 @inlined
-def _amount(plan: Plan, entry: Record, value: float) -> int:
+def _amount(grid: float, entry: Record, value: float) -> int:
     """Weight times value. The grid makes a whole-number weight equal a repeated row exactly."""
-    on_grid = np.rint(value * plan.grid) * (1 / plan.grid)
+    on_grid = np.rint(value * grid) * (1 / grid)
     return np.int64(np.rint(on_grid * entry["weight"])) * entry["fraction"]
 
 
-@inlined
+@subroutine
 def add_totals(
-    plan: Plan, binned: BinnedRows, entries: np.ndarray, sums: np.ndarray, extremes: np.ndarray
+    plan: Plan,
+    targets: np.ndarray,
+    zoom: np.ndarray,
+    entries: np.ndarray,
+    sums: np.ndarray,
+    extremes: np.ndarray,
 ) -> None:
     rows = 0
     if plan.n_labels <= 2:  # sums in registers do not wait for each other's stores
@@ -100,10 +104,11 @@ def add_totals(
         total, squares = 0, 0
         high, low = extremes[target], -extremes[plan.n_targets + target]
         for i in range(len(entries)):
-            value = binned.targets[entries[i]["row"], target]
-            total += _amount(plan, entries[i], value)
-            squares += _amount(plan, entries[i], value * value)
-            high, low = max(high, value), min(low, value)
+            value = targets[entries[i]["row"], target]
+            high, low = value if value > high else high, value if value < low else low
+            value *= zoom[target]
+            total += _amount(plan.grid, entries[i], value)
+            squares += _amount(plan.grid, entries[i], value * value)
         sums[plan.n_labels + target] += total
         sums[plan.n_labels + plan.n_targets + 1 + target] += squares
         extremes[target], extremes[plan.n_targets + target] = high, -low
@@ -122,7 +127,12 @@ def _add_row(cells: np.ndarray, columns: np.ndarray, codes: np.ndarray, amount: 
 
 @subroutine
 def _add_other_channels(
-    plan: Plan, binned: BinnedRows, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+    plan: Plan,
+    binned: BinnedRows,
+    zoom: np.ndarray,
+    entries: np.ndarray,
+    columns: np.ndarray,
+    histogram: np.ndarray,
 ) -> None:
     for channel in range(plan.n_labels, plan.n_channels):
         target = channel - plan.n_labels
@@ -130,7 +140,9 @@ def _add_other_channels(
             entry = entries[i]
             amount: Any = np.int64(entry["fraction"])
             if target < plan.n_targets:
-                amount = _amount(plan, entry, binned.targets[entry["row"], target])
+                amount = _amount(
+                    plan.grid, entry, binned.targets[entry["row"], target] * zoom[target]
+                )
             _add_row(histogram[channel], columns, binned.codes[entry["row"]], amount)
 
 
@@ -168,7 +180,7 @@ def _add_weights_by_stride(codes: np.ndarray, entries: np.ndarray, histogram: np
     """
     n_columns = codes.shape[1]
     for first in range(0, n_columns - 7, 8):
-        _add_columns(codes, entries, histogram, first, 8)
+        _add_columns(codes, entries, histogram, first, np.int64(8))
     if n_columns % 8:
         _add_columns(codes, entries, histogram, n_columns // 8 * 8, n_columns % 8)
 
@@ -195,6 +207,7 @@ def _add_columns(
 def add_histogram(
     plan: Plan,
     binned: BinnedRows,
+    zoom: np.ndarray,
     entries: np.ndarray,
     columns: np.ndarray,
     histogram: np.ndarray,
@@ -209,13 +222,14 @@ def add_histogram(
         else:
             _add_weights(binned.codes, run, columns, histogram)
         if plan.n_channels > plan.n_labels:
-            _add_other_channels(plan, binned, run, columns, histogram)
+            _add_other_channels(plan, binned, zoom, run, columns, histogram)
 
 
 @inlined
 def add_marked_histogram(
     plan: Plan,
     binned: BinnedRows,
+    zoom: np.ndarray,
     entries: np.ndarray,
     columns: np.ndarray,
     histogram: np.ndarray,
@@ -231,4 +245,4 @@ def add_marked_histogram(
             cells[_cell(columns[j], code)] += weight
             marks[j, code >> 6] |= 1 << (code & 63)
     if plan.n_channels > plan.n_labels:
-        _add_other_channels(plan, binned, entries, columns, histogram)
+        _add_other_channels(plan, binned, zoom, entries, columns, histogram)

@@ -7,6 +7,9 @@ Every statistic is a vector of 64-bit integers, so sums are exact in any order:
 Classification has a label per class and no targets; regression has one label. A histogram holds
 the leading *channels* of that vector for every *cell*, a cell being one bin of one column. It
 includes the rows channel only when a size limit needs it.
+
+Targets are scaled into [-1, 1]. A node whose targets are all far smaller multiplies them by its
+*zoom* before rounding, so that one huge target elsewhere does not round them all to zero.
 """
 
 from typing import Any, NamedTuple
@@ -16,11 +19,13 @@ import numpy as np
 Record = Any  # one element of a structured array
 
 MISSING = 255  # the bin of a missing value
-NO_BRANCH = 255  # where a split sends a level that it has not seen
+NO_BRANCH = 255  # where a split sends a gap or a level for which it has no branch
 LEAF = -1  # the column of a node that is not split
 STRIDE = 264  # a little over 256 cells, so that columns spread over the cache
 SHARE_BITS = 15  # the precision of the fractions into which a row is divided
 SMALLEST_DIVISIBLE = 1 / 64  # a smaller fragment of a row goes whole to the heaviest child
+HISTOGRAM_BYTES = 2**24  # a node counts a larger histogram a few columns at a time
+BATCH_BYTES = 2**22
 
 SQUARES, ENTROPY, GAIN_RATIO = range(3)  # Gini is the variance of class indicators: both SQUARES
 
@@ -33,24 +38,36 @@ def _record(**fields: Any) -> np.dtype:
 ENTRY = _record(weight="i8", row="u4", label="u2", fraction="u2")
 
 # A column that can be split. A code's cell is `offset + code`, and `missing` is that of `MISSING`.
-COLUMN = _record(source="u4", offset="u4", missing="u4", index="u4", n_bins="u2", is_category="?")
-
-# The best split of one column: branch b takes the bins `order[ends[b - 1]:ends[b]]`.
-CANDIDATE = _record(
-    gain="f8", merit="f8", n_occupied="i8", n_branches="i8", order="256u1", ends="256u1"
+# A category of many levels pays `level_price` for each, and has a row of `Plan.levels_per_bin`.
+COLUMN = _record(
+    source="u4",
+    offset="u4",
+    missing="u4",
+    index="u4",
+    level_price="f4",
+    level_row="u4",
+    n_bins="u2",
+    is_category="?",
+    has_missing="?",
 )
 
-# What is needed to move a node's rows. `route` maps a bin to a branch.
+# The best split of one column: branch b takes the bins `order[ends[b]:ends[b + 1]]`.
+CANDIDATE = _record(
+    gain="f8", merit="f8", n_occupied="i8", n_branches="i8", order="256u1", ends="256u2"
+)
+
+# What is needed to move a node's rows. `route` maps a bin to a branch. A row whose gap has no
+# branch is divided by `share`.
 SPLIT = _record(
     gain="f8",
     source="i8",
     n_branches="i8",
     n_levels="i8",  # 0 for a numeric column
     heaviest="i8",
-    has_missing="?",
     route="256u1",
     last_bin="256u1",
     share="256u2",
+    weight="256i8",  # of the rows that take each branch
 )
 
 # Children are consecutive. `last_bin` ends the interval that leads to a child of a numeric split.
@@ -64,6 +81,7 @@ NODE = _record(
     n_children="u1",
     n_levels="u1",
     last_bin="u1",
+    missing_branch="u1",
 )
 
 
@@ -85,6 +103,9 @@ class Plan(NamedTuple):
     max_features: int
     max_branches: int
     branch_penalty: float
+    learns_missing: bool  # whether a gap counts as one more bin, or its row is divided
+    level_penalty: float
+    levels_per_bin: np.ndarray
     least_weight: int  # of a branch
     least_rows: int  # of a branch, or 0 if histograms do not count rows
     least_rows_to_split: int
@@ -96,11 +117,9 @@ class Plan(NamedTuple):
 
     def writable(self) -> "Plan":
         """Arrays can arrive read-only, and Numba would compile every kernel again for those."""
-        if self.columns.flags.writeable and self.channel_weights.flags.writeable:
-            return self
-        return self._replace(
-            columns=self.columns.copy(), channel_weights=self.channel_weights.copy()
-        )
+        arrays = ("columns", "channel_weights", "levels_per_bin")
+        frozen = [name for name in arrays if not getattr(self, name).flags.carray]
+        return self._replace(**{name: getattr(self, name).copy() for name in frozen})
 
 
 class BinnedRows(NamedTuple):
@@ -161,36 +180,48 @@ class GrowingTree(NamedTuple):
         return tree
 
 
-class Scratch(NamedTuple):
-    """Working memory for the search of one node."""
+class CutScratch(NamedTuple):
+    """Working memory for the search of one column."""
 
-    spare: np.ndarray  # a histogram, all zero between nodes
-    marks: np.ndarray  # columns x 4 words: a bit per occupied bin, all zero between nodes
-    shuffled: np.ndarray  # the columns, being shuffled
-    drawn: np.ndarray  # COLUMN
-    candidates: np.ndarray  # CANDIDATE, one per drawn column
-    channels: np.ndarray  # the labels present in the node, then the targets
-    counts: np.ndarray  # 2 x channels, integers
-    terms: np.ndarray  # 3 x channels, floats
+    counts: np.ndarray  # 2 x channels, integers: first the totals of the bins that are cut
+    terms: np.ndarray  # 4 x channels, floats: first the channels' weights at the node's zoom
     bin_counts: np.ndarray  # 3 x 256, integers
     bin_terms: np.ndarray  # 3 x 256, floats
     lefts: np.ndarray  # channels x 256: the sums up to each cut
 
+
+class Scratch(NamedTuple):
+    """Working memory for the search of one node."""
+
+    spare: np.ndarray  # a histogram, or the cells of a few columns; all zero between nodes
+    marks: np.ndarray  # columns x 4 words: a bit per occupied bin, all zero between nodes
+    shuffled: np.ndarray  # the columns' indices
+    drawn: np.ndarray  # COLUMN
+    candidates: np.ndarray  # CANDIDATE, one per drawn column
+    channels: np.ndarray  # the labels present in the node, then the targets
+    zoom: np.ndarray  # of each target
+    cuts: CutScratch
+
     @classmethod
     def empty(cls, plan: Plan) -> "Scratch":
-        n_columns = len(plan.columns)
+        n_columns, n_channels, n_cells = len(plan.columns), plan.n_channels, plan.n_cells
+        if 8 * n_channels * n_cells > HISTOGRAM_BYTES:
+            n_cells = min(n_cells, STRIDE * max(1, BATCH_BYTES // (8 * n_channels * STRIDE)))
         return cls(
-            np.zeros((plan.n_channels, plan.n_cells), np.int64),
+            np.zeros((n_channels, n_cells), np.int64),
             np.zeros((n_columns, 4), np.int64),
             np.empty(n_columns, np.uint32),
             np.empty(n_columns, COLUMN),
             np.empty(n_columns, CANDIDATE),
-            np.empty(plan.n_channels, np.uint32),
-            np.empty((2, plan.n_channels), np.int64),
-            np.empty((3, plan.n_channels)),
-            np.empty((3, 256), np.int64),
-            np.empty((3, 256)),
-            np.empty((plan.n_channels, STRIDE), np.int64),
+            np.empty(n_channels, np.uint32),
+            np.ones(plan.n_targets),
+            CutScratch(
+                np.empty((2, n_channels), np.int64),
+                np.empty((4, n_channels)),
+                np.empty((3, 256), np.int64),
+                np.empty((3, 256)),
+                np.empty((n_channels, STRIDE), np.int64),
+            ),
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dclassify.jit import nonallocating_kernel
 from dclassify.trees.kernels.histograms import add_histogram, add_totals
 from dclassify.trees.kernels.layout import BinnedRows, GrowingTree, Plan, Scratch
-from dclassify.trees.kernels.nodes import add_children, may_split
+from dclassify.trees.kernels.nodes import add_children, may_split, update_zoom
 from dclassify.trees.kernels.partition import partition
 from dclassify.trees.kernels.search import find_split
 
@@ -55,6 +55,7 @@ def count_level(
     entries: np.ndarray,
     bounds: np.ndarray,
     wanted: np.ndarray,
+    zooms: np.ndarray,
     sums: np.ndarray,
     extremes: np.ndarray,
     histograms: np.ndarray,
@@ -62,13 +63,20 @@ def count_level(
     for node, slot in enumerate(wanted):
         own = entries[bounds[node] : bounds[node + 1]]
         if slot != NOTHING:
-            add_totals(plan, binned, own, sums[node], extremes[node])
+            add_totals(plan, binned.targets, zooms[node], own, sums[node], extremes[node])
         if slot >= 0:
-            add_histogram(plan, binned, own, plan.columns, histograms[slot], np.bool_(True))
+            histogram, others_too = histograms[slot], np.bool_(True)
+            add_histogram(plan, binned, zooms[node], own, plan.columns, histogram, others_too)
 
 
 @nonallocating_kernel
-def split_node(
+def update_zooms(extremes: np.ndarray, zooms: np.ndarray, has_changed: np.ndarray) -> None:
+    for node in range(len(zooms)):
+        has_changed[node] = update_zoom(extremes[node], zooms[node])
+
+
+@nonallocating_kernel
+def search_node(
     plan: Plan,
     tree: GrowingTree,
     node: int,
@@ -78,11 +86,17 @@ def split_node(
     varies: np.ndarray,
     scratch: Scratch,
     split: np.ndarray,
-) -> bool:
-    """Split a node by its whole histogram, if it can be split, and write how to `split[0]`."""
-    found = may_split(plan, tree, node) and find_split(
-        plan, tree, node, no_rows, no_entries, histogram, varies, scratch, split[0]
-    )
-    if found:
-        add_children(tree, node, split[0])
-    return found
+) -> None:
+    """Write a node's split, if it has one, to `split[0]`. Its histogram is complete."""
+    sums, extremes, record = tree.sums[node], tree.extremes[node], tree.nodes[node]
+    if may_split(plan, sums, extremes, record["depth"]):
+        update_zoom(extremes, scratch.zoom)
+        rows = (no_rows, no_entries, histogram)
+        find_split(plan, sums, extremes, record["seed"], *rows, varies, scratch, split[0])
+
+
+@nonallocating_kernel
+def record_splits(tree: GrowingTree, nodes: np.ndarray, splits: np.ndarray) -> None:
+    for i in range(len(nodes)):
+        if splits[i]["n_branches"]:
+            add_children(tree, nodes[i], splits[i])

@@ -2,8 +2,19 @@
 
 import numpy as np
 
-from dclassify.jit import inlined, nonallocating_kernel
-from dclassify.trees.kernels.layout import LEAF, SQUARES, GrowingTree, Plan, Record
+from dclassify.jit import inlined, nonallocating_kernel, subroutine
+from dclassify.trees.kernels.layout import (
+    LEAF,
+    MISSING,
+    NO_BRANCH,
+    SQUARES,
+    GrowingTree,
+    Plan,
+    Record,
+)
+
+ZOOM_STEP = 2.0**12
+MAX_ZOOM = 2.0**480  # its square must be a double
 
 
 @inlined
@@ -29,6 +40,26 @@ def node_rows(plan: Plan, sums: np.ndarray) -> int:
 
 
 @inlined
+def zoom_of(extremes: np.ndarray, target: int) -> float:
+    """The power of two that brings a node's largest target close to 1."""
+    high, low = extremes[target], extremes[len(extremes) // 2 + target]
+    largest, zoom = high if high > low else low, 1.0
+    while 0 < largest * zoom < 1 / ZOOM_STEP and zoom < MAX_ZOOM:
+        zoom *= ZOOM_STEP
+    return zoom
+
+
+@inlined
+def update_zoom(extremes: np.ndarray, zoom: np.ndarray) -> bool:
+    """Set `zoom` to that of a node, and say whether it changed."""
+    has_changed = False
+    for target in range(len(zoom)):
+        before, zoom[target] = zoom[target], zoom_of(extremes, target)
+        has_changed |= zoom[target] != before
+    return has_changed
+
+
+@subroutine
 def node_impurity(plan: Plan, sums: np.ndarray, extremes: np.ndarray) -> float:
     weight, impurity = node_weight(plan, sums), 0.0
     for label in range(plan.n_labels):
@@ -39,25 +70,27 @@ def node_impurity(plan: Plan, sums: np.ndarray, extremes: np.ndarray) -> float:
         if extremes[target] > -extremes[plan.n_targets + target]:
             channel = plan.n_labels + target
             variance = sums[channel + plan.n_targets + 1] / weight - (sums[channel] / weight) ** 2
-            impurity += plan.channel_weights[channel] * max(variance, 0.0)
+            if variance > 0:
+                impurity += (
+                    plan.channel_weights[channel] * variance / zoom_of(extremes, target) ** 2
+                )
     return impurity
 
 
 @inlined
-def may_split(plan: Plan, tree: GrowingTree, node: int) -> bool:
+def may_split(plan: Plan, sums: np.ndarray, extremes: np.ndarray, depth: int) -> bool:
     """Whether the node is mixed, and within the limits of depth and size."""
-    sums, extremes = tree.sums[node], tree.extremes[node]
-    weight, heaviest = 0, 0
+    weight, n_present = 0, 0
     for label in range(plan.n_labels):
         weight += sums[label]
-        heaviest = max(heaviest, sums[label])
-    is_mixed = heaviest < weight
+        n_present += sums[label] > 0
+    is_mixed = n_present > 1
     for target in range(plan.n_targets):
         varies = extremes[target] > -extremes[plan.n_targets + target]
         is_mixed |= varies & (plan.channel_weights[plan.n_labels + target] > 0)
     return (
         is_mixed
-        and tree.nodes[node]["depth"] < plan.max_depth
+        and depth < plan.max_depth
         and weight >= 2 * plan.least_weight
         and node_rows(plan, sums) >= plan.least_rows_to_split
     )
@@ -71,6 +104,7 @@ def add_children(tree: GrowingTree, parent: int, split: Record) -> int:
     node["column"], node["gain"] = split["source"], split["gain"]
     node["first_child"], node["n_children"] = first, split["n_branches"]
     node["group_start"], node["n_levels"] = group_start, split["n_levels"]
+    node["missing_branch"] = split["route"][MISSING]
     for level in range(split["n_levels"]):
         tree.groups[group_start + level] = split["route"][level]
     for branch in range(split["n_branches"]):
@@ -109,6 +143,7 @@ def write_splits(
     n_children: np.ndarray,
     upper: np.ndarray,
     n_levels: np.ndarray,
+    missing_branch: np.ndarray,
     groups: np.ndarray,
 ) -> int:
     """Write the arrays of a `Tree` that have these names, and return the length of `groups`."""
@@ -118,6 +153,7 @@ def write_splits(
         n_children[place] = node["n_children"]
         column[place] = node["column"] if node["n_children"] else LEAF
         n_levels[place] = node["n_levels"] if node["n_children"] else 0
+        missing_branch[place] = node["missing_branch"] if node["n_children"] else NO_BRANCH
         for level in range(n_levels[place]):
             groups[n_groups + level] = tree.groups[node["group_start"] + level]
         for branch in range(node["n_children"]):
@@ -139,9 +175,10 @@ def measure_nodes(
         measures[1, place] = node_rows(plan, sums) / plan.whole
         measures[2, place] = node_impurity(plan, sums, extremes)
         if plan.n_targets == 0:
-            for label in range(plan.n_labels):
+            for label in range(values.shape[1]):
                 values[place, label] = sums[label] / weight
         for target in range(plan.n_targets):
             # The extremes are not rounded, so a node with one value predicts it exactly.
-            mean = max(sums[plan.n_labels + target] / weight, -extremes[plan.n_targets + target])
-            values[place, target] = min(mean, extremes[target])
+            mean = sums[plan.n_labels + target] / weight / zoom_of(extremes, target)
+            low, high = -extremes[plan.n_targets + target], extremes[target]
+            values[place, target] = low if mean < low else high if mean > high else mean

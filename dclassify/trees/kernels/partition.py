@@ -1,6 +1,6 @@
 """Move a node's entries to its children.
 
-A row that lacks the split column goes to every child, in proportion to the children's weights
+A row whose gap has no branch goes to every child, in proportion to the children's weights
 (Quinlan, 1993). Its fractions are integers that sum exactly to what arrived, so a parent's
 histogram is always the sum of its children's.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from dclassify.jit import inlined, subroutine
 from dclassify.jit.intrinsics import copy_record, prefetch
-from dclassify.trees.kernels.layout import MISSING, SHARE_BITS, SMALLEST_DIVISIBLE, Record
+from dclassify.trees.kernels.layout import NO_BRANCH, SHARE_BITS, SMALLEST_DIVISIBLE, Record
 
 LOOKAHEAD = 96  # entries between asking for a code and reading it
 
@@ -44,11 +44,10 @@ def _halve(
     for i in range(len(entries)):
         if i + LOOKAHEAD < len(entries):
             prefetch(codes, entries[i + LOOKAHEAD]["row"], source)
-        code = codes[entries[i]["row"], source]
-        goes_right = np.int64(route[code])
-        if code == MISSING:
+        goes_right = np.int64(route[codes[entries[i]["row"], source]])
+        if goes_right == NO_BRANCH:
             fraction = entries[i]["fraction"]
-            piece = _piece(split, fraction, 0)
+            piece = _piece(split, fraction, np.int64(0))
             goes_right = np.int64(piece == 0)
             if 0 < piece < fraction:
                 _place(out, left, entries[i], piece)
@@ -80,7 +79,7 @@ def _scatter(
         places[branch] = 0
     for i in range(len(entries)):
         code = codes[entries[i]["row"], source]
-        if code != MISSING:
+        if route[code] != NO_BRANCH:
             places[route[code]] += 1
             continue
         for branch in range(n_branches):
@@ -92,7 +91,7 @@ def _scatter(
         return False
     for i in range(len(entries)):
         code = codes[entries[i]["row"], source]
-        if code != MISSING:
+        if route[code] != NO_BRANCH:
             out[np.uintp(places[route[code]])] = entries[i]
             places[route[code]] += 1
             continue

@@ -1,36 +1,36 @@
 """Choose a node's split.
 
 Columns are tried in an order drawn from the node's seed, until `max_features` of them have proved
-to vary. The split of greatest merit wins, and among equals the one tried first. Merit is the gain
-less the penalties for extra branches, or C4.5's gain ratio (Quinlan, 1993).
+to vary and to do better than chance. The split of greatest merit wins, and among equals the one
+tried first.
 """
 
 import numpy as np
 
 from dclassify.jit import inlined, subroutine
-from dclassify.jit.intrinsics import lowest_bit
-from dclassify.trees.kernels.cuts import (
-    NO_CUT,
-    ColumnHistogram,
-    best_cut,
-    count_in,
-    weight_of,
-    x_log_x,
+from dclassify.trees.kernels.candidates import (
+    BY_CHANCE,
+    list_marked,
+    list_occupied,
+    put_lone_gaps_last,
+    try_column,
 )
-from dclassify.trees.kernels.grouping import add_branches, branch_bins, order_levels
+from dclassify.trees.kernels.cuts import NO_CUT, ColumnHistogram
+from dclassify.trees.kernels.grouping import branch_bins
 from dclassify.trees.kernels.histograms import add_histogram, add_marked_histogram
 from dclassify.trees.kernels.layout import (
     GAIN_RATIO,
     MISSING,
     NO_BRANCH,
     SHARE_BITS,
+    SQUARES,
+    STRIDE,
     BinnedRows,
-    GrowingTree,
     Plan,
     Record,
     Scratch,
 )
-from dclassify.trees.kernels.nodes import mix, node_impurity, node_rows, node_weight
+from dclassify.trees.kernels.nodes import mix, node_impurity, node_rows
 
 TINY = 64  # up to this many entries, marking bins as they fill beats looking for them afterwards
 
@@ -38,8 +38,9 @@ TINY = 64  # up to this many entries, marking bins as they fill beats looking fo
 @subroutine
 def find_split(
     plan: Plan,
-    tree: GrowingTree,
-    node: int,
+    sums: np.ndarray,
+    extremes: np.ndarray,
+    seed: np.uint64,
     binned: BinnedRows,
     entries: np.ndarray,
     histogram: np.ndarray,
@@ -49,158 +50,117 @@ def find_split(
 ) -> bool:
     """Write the node's best split to `split`, if it has one.
 
-    `entries` are first counted into `histogram`, for the drawn columns only, and erased from it
-    afterwards; pass none with a histogram that is complete. Columns that prove constant are struck
-    from `varies`, which saves the node's descendants from trying them.
+    `entries` are counted into `histogram` for a batch of the drawn columns, and erased from it
+    again; pass none with a histogram that is complete. Columns that prove constant are struck from
+    `varies`, which saves the node's descendants from trying them.
     """
-    sums, seed = tree.sums[node], tree.nodes[node]["seed"]
-    channels, n_present = _list_channels(plan, sums, scratch.channels)
-    penalty = _branch_penalty(plan, tree, node) if plan.max_branches > 2 else 0.0
+    zoom, shuffled, drawn, cuts = scratch.zoom, scratch.shuffled, scratch.drawn, scratch.cuts
+    n_present, weight = _list_channels(plan, sums, zoom, scratch.channels, cuts.terms[0])
+    channels = scratch.channels[: n_present + plan.n_targets]
+    node = _penalties(plan, sums, extremes, weight, n_present)
     is_tiny = 0 < len(entries) <= TINY
-    for index in range(len(scratch.shuffled)):
-        scratch.shuffled[index] = index
+    is_partial = histogram.shape[1] < plan.n_cells
+    for index in range(len(shuffled)):
+        shuffled[index] = index
     n_shuffled, n_drawn, wanted = 0, 0, plan.max_features
-    while wanted and n_shuffled < len(plan.columns):
-        n_shuffled, batch = _draw(plan, seed, varies, scratch, n_shuffled, n_drawn, wanted)
+    while wanted and n_shuffled < len(shuffled):
+        first = n_drawn
+        end = first + (min(wanted, histogram.shape[1] // STRIDE) if is_partial else wanted)
+        while n_drawn < end and n_shuffled < len(shuffled):
+            index = _draw(seed, shuffled, np.int64(n_shuffled))
+            drawn[np.uintp(n_drawn)] = plan.columns[index]
+            n_shuffled, n_drawn = n_shuffled + 1, n_drawn + varies[index]
+        batch, candidates = drawn[first:n_drawn], scratch.candidates[first:n_drawn]
+        for j in range(len(batch) if is_partial else 0):
+            batch[j]["offset"], batch[j]["missing"] = j * STRIDE, j * STRIDE + MISSING
         if is_tiny:
-            add_marked_histogram(plan, binned, entries, batch, histogram, scratch.marks)
+            add_marked_histogram(plan, binned, zoom, entries, batch, histogram, scratch.marks)
         elif len(entries):
-            add_histogram(plan, binned, entries, batch, histogram, np.bool_(False))
+            add_histogram(plan, binned, zoom, entries, batch, histogram, np.bool_(False))
         for j in range(len(batch)):
-            column, candidate = batch[j], scratch.candidates[n_drawn + j]
+            column, candidate, bins = batch[j], candidates[j], candidates[j]["order"]
             counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
             if is_tiny:
-                n_occupied = _list_marked(scratch.marks[j], candidate["order"])
+                n_occupied = list_marked(scratch.marks[j], bins)
             else:
-                n_occupied = _list_occupied(counts, column, candidate["order"], scratch)
+                n_bins = np.int64(column["n_bins"])
+                n_occupied = list_occupied(counts, n_bins, bins, cuts.bin_counts[0])
+            if plan.learns_missing and column["has_missing"]:
+                bins[n_occupied] = MISSING
+                n_occupied += _weight_in(counts, np.uintp(column["missing"])) > 0
             candidate["n_occupied"], candidate["gain"] = n_occupied, NO_CUT
             if n_occupied < 2:
                 varies[column["index"]] = False
             else:
-                wanted -= 1
-                _try_column(plan, counts, column, sums, penalty, candidate, scratch)
-        n_drawn += len(batch)
+                try_column(plan, counts, column, sums, node, candidate, cuts)
+                wanted -= candidate["gain"] != BY_CHANCE
+        if len(entries):
+            _erase(histogram, channels, plan.least_rows > 0, batch, candidates, is_tiny)
     best = _pick(plan, scratch.candidates[:n_drawn])
-    if best >= 0:
-        column = scratch.drawn[best]
+    if best < 0:
+        return False
+    column, candidate = drawn[best], scratch.candidates[best]
+    _write_split(column, candidate, split)
+    if column["has_missing"] or not len(entries):
         counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
-        _write_split(counts, column, scratch.candidates[best], node_weight(plan, sums), split)
-    if len(entries):
-        _erase(plan, histogram, channels, n_drawn, is_tiny, scratch)
-    return best >= 0
+        _weigh_branches(counts, binned.codes, entries, candidate, split)
+        if column["has_missing"] and plan.learns_missing and split["route"][MISSING] == NO_BRANCH:
+            split["route"][MISSING] = split["heaviest"]  # for gaps that only other nodes have seen
+    return True
 
 
 @inlined
-def _list_channels(plan: Plan, sums: np.ndarray, channels: np.ndarray) -> tuple[np.ndarray, int]:
-    n_present = 0
+def _list_channels(
+    plan: Plan, sums: np.ndarray, zoom: np.ndarray, channels: np.ndarray, weights: np.ndarray
+) -> tuple[int, int]:
+    """List the labels present, and then the targets. Returns how many labels, and their weight."""
+    n_present, weight = 0, 0
     for label in range(plan.n_labels):
-        channels[np.uintp(n_present)] = label
-        n_present += sums[label] > 0
+        channels[np.uintp(n_present)], weights[label] = label, plan.channel_weights[label]
+        n_present, weight = n_present + (sums[label] > 0), weight + sums[label]
     for target in range(plan.n_targets):
-        channels[n_present + target] = plan.n_labels + target
-    return channels[: n_present + plan.n_targets], n_present
+        channels[n_present + target] = channel = plan.n_labels + target
+        weights[channel] = plan.channel_weights[channel] / zoom[target] / zoom[target]
+    return n_present, weight
 
 
 @inlined
-def _branch_penalty(plan: Plan, tree: GrowingTree, node: int) -> float:
-    """As in BIC, a branch must remove `ln(n) / n` of the impurity of a node of `n` rows."""
-    sums = tree.sums[node]
-    weight = node_weight(plan, sums)
-    n = max(node_rows(plan, sums) / plan.whole, weight / plan.unit_weight, 2.0)
-    share = max(plan.branch_penalty * np.log(n) / n, 1e-12)  # rounding alone earns no branch
-    return share * weight * node_impurity(plan, sums, tree.extremes[node])
+def _penalties(
+    plan: Plan, sums: np.ndarray, extremes: np.ndarray, weight: int, n_present: int
+) -> tuple[int, float, float, float]:
+    """The node's weight and rows, and the penalties for a branch and for a level."""
+    n_rows = node_rows(plan, sums) / plan.whole
+    if plan.max_branches == 2 and not plan.level_penalty:
+        return weight, n_rows, 0.0, 0.0
+    impurity = node_impurity(plan, sums, extremes)
+    # As in BIC, a branch must remove ln(n) / n of the impurity. Rounding alone earns no branch.
+    n = max(max(n_rows, weight / plan.unit_weight), 2.0)
+    for_branch = max(plan.branch_penalty * np.log(n) / n, 1e-12) * weight * impurity
+    # One cut follows only one direction among the classes, so it is not priced at their sum.
+    if plan.criterion != SQUARES:
+        impurity = 1.0 + (n_present > 2)
+    elif not plan.n_targets:
+        impurity = 0.0
+        for label in range(plan.n_labels):
+            impurity = max(impurity, 2 * (sums[label] / weight) * (1 - sums[label] / weight))
+    return weight, n_rows, for_branch, plan.level_penalty * impurity * weight / max(n_rows - 1, 1.0)
 
 
 @inlined
-def _draw(
-    plan: Plan,
-    seed: np.uint64,
-    varies: np.ndarray,
-    scratch: Scratch,
-    n_shuffled: int,
-    n_drawn: int,
-    wanted: int,
-) -> tuple[int, np.ndarray]:
-    """Go on with a Fisher-Yates shuffle until it has drawn `wanted` columns that may vary."""
-    shuffled, end = scratch.shuffled, n_drawn
-    while end < n_drawn + wanted and n_shuffled < len(shuffled):
-        uniform = mix(seed, n_shuffled) >> np.uint64(32)
-        place = np.uintp(n_shuffled) + (
-            uniform * np.uint64(len(shuffled) - n_shuffled) >> np.uint64(32)
-        )
-        index = shuffled[place]
-        shuffled[place] = shuffled[np.uintp(n_shuffled)]
-        scratch.drawn[np.uintp(end)] = plan.columns[index]
-        end += varies[index]
-        n_shuffled += 1
-    return n_shuffled, scratch.drawn[n_drawn:end]
+def _draw(seed: np.uint64, shuffled: np.ndarray, n_shuffled: int) -> int:
+    """One more step of a Fisher-Yates shuffle."""
+    uniform, n_left = mix(seed, n_shuffled) >> np.uint64(32), np.uint64(len(shuffled) - n_shuffled)
+    place = np.uintp(n_shuffled) + (uniform * n_left >> np.uint64(32))
+    index, shuffled[place] = shuffled[place], shuffled[np.uintp(n_shuffled)]
+    return index
 
 
 @inlined
-def _list_marked(marks: np.ndarray, bins: np.ndarray) -> int:
-    """List the marked bins but that of missing values, and clear the marks."""
-    marks[MISSING >> 6] &= ~(1 << (MISSING & 63))
-    n = 0
-    for word in range(4):
-        bits, marks[word] = marks[word], 0
-        while bits:
-            bins[np.uintp(n)] = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            n += 1
-    return n
-
-
-@inlined
-def _list_occupied(
-    counts: ColumnHistogram, column: Record, bins: np.ndarray, scratch: Scratch
-) -> int:
-    weights, n_bins = scratch.bin_counts[0], np.int64(column["n_bins"])
-    for code in range(n_bins):
-        weights[code] = count_in(counts, counts.channels[0], code)
-    for j in range(1, counts.n_present):
-        channel = counts.channels[j]
-        for code in range(n_bins):
-            weights[code] += count_in(counts, channel, code)
-    n = 0
-    for code in range(n_bins):
-        bins[np.uintp(n)] = code
-        n += weights[code] > 0
-    return n
-
-
-@inlined
-def _try_column(
-    plan: Plan,
-    counts: ColumnHistogram,
-    column: Record,
-    sums: np.ndarray,
-    penalty: float,
-    candidate: Record,
-    scratch: Scratch,
-) -> None:
-    bins = candidate["order"][: candidate["n_occupied"]]
-    for j in range(len(counts.channels)):
-        channel = counts.channels[j]
-        scratch.counts[0, j] = sums[channel] - counts.histogram[channel, column["missing"]]
-    if column["is_category"] and len(bins) > 2:
-        order_levels(plan, counts, bins, scratch)
-    gain, size = best_cut(plan, counts, bins, scratch)
-    candidate["gain"], candidate["merit"], candidate["n_branches"] = gain, gain, 2
-    candidate["ends"][0], candidate["ends"][1] = size, len(bins)
-    if size and plan.max_branches > 2:
-        add_branches(plan, counts, column["is_category"], candidate, penalty, scratch)
-    if size and plan.criterion == GAIN_RATIO:
-        candidate["merit"] /= _branch_entropy(counts, candidate) * node_weight(plan, sums)
-
-
-@inlined
-def _branch_entropy(counts: ColumnHistogram, candidate: Record) -> float:
-    known, terms = 0, 0.0
-    for branch in range(candidate["n_branches"]):
-        weight = weight_of(counts, branch_bins(candidate, branch))
-        known += weight
-        terms += x_log_x(weight)
-    return max((x_log_x(known) - terms) / known, 1e-12)
+def _weight_in(counts: ColumnHistogram, cell: np.uintp) -> int:
+    weight = 0
+    for j in range(counts.n_present):
+        weight += counts.histogram[counts.channels[j], cell]
+    return weight
 
 
 @inlined
@@ -211,8 +171,8 @@ def _pick(plan: Plan, candidates: np.ndarray) -> int:
         for j in range(len(candidates)):
             if candidates[j]["gain"] >= 0:
                 total, count = total + candidates[j]["gain"], count + 1
-        # The slack keeps equal gains from all falling under their own rounded average.
-        least_gain = max(least_gain, total / max(count, 1) * (1 - 1e-12))
+        if count:  # the slack keeps equal gains from all falling under their own rounded average
+            least_gain = max(least_gain, total / count * (1 - 1e-12))
     best, best_merit = -1, NO_CUT
     for j in range(len(candidates)):
         if candidates[j]["gain"] >= least_gain and candidates[j]["merit"] > best_merit:
@@ -221,46 +181,66 @@ def _pick(plan: Plan, candidates: np.ndarray) -> int:
 
 
 @inlined
-def _write_split(
-    counts: ColumnHistogram, column: Record, candidate: Record, weight: int, split: Record
-) -> None:
-    n_branches = candidate["n_branches"]
+def _write_split(column: Record, candidate: Record, split: Record) -> None:
+    if not column["is_category"]:
+        put_lone_gaps_last(candidate)
+    n_branches, route = candidate["n_branches"], split["route"]
     split["gain"], split["source"] = candidate["gain"], column["source"]
     split["n_branches"] = n_branches
     split["n_levels"] = column["n_bins"] if column["is_category"] else 0
     for level in range(split["n_levels"]):
-        split["route"][level] = NO_BRANCH
-    known, most = weight, 0
-    for j in range(counts.n_present):
-        known -= counts.histogram[counts.channels[j], column["missing"]]
-    split["has_missing"] = known < weight
+        route[level] = NO_BRANCH
+    route[MISSING] = NO_BRANCH
     for branch in range(n_branches):
-        bins = branch_bins(candidate, branch)
+        bins, end = branch_bins(candidate, branch), candidate["ends"][branch + 1]
         for i in range(len(bins)):
-            split["route"][bins[i]] = branch
+            route[bins[i]] = branch
         # A threshold goes to the middle of the empty bins between two branches.
-        following = candidate["order"][candidate["ends"][branch]]
-        split["last_bin"][branch] = (bins[len(bins) - 1] + following) // 2
-        branch_weight = weight_of(counts, bins)
-        split["share"][branch] = np.int64(branch_weight / known * (1 << SHARE_BITS) + 0.5)
-        if branch_weight > most:
-            split["heaviest"], most = branch, branch_weight
-    split["last_bin"][n_branches - 1] = MISSING
+        following = candidate["order"][end] if branch + 1 < n_branches else MISSING
+        middle = (bins[len(bins) - 1] + following) // 2
+        split["last_bin"][branch] = MISSING if following == MISSING else middle
+
+
+@subroutine
+def _weigh_branches(
+    counts: ColumnHistogram,
+    codes: np.ndarray,
+    entries: np.ndarray,
+    candidate: Record,
+    split: Record,
+) -> None:
+    """Find the branches' shares of the weight: from the entries, or else from the histogram."""
+    weights, route, n_branches = split["weight"], split["route"], split["n_branches"]
+    for branch in range(n_branches):
+        weights[branch] = 0
+    for i in range(len(entries)):
+        entry = entries[i]
+        weights[route[codes[entry["row"], split["source"]]]] += entry["weight"] * entry["fraction"]
+    for i in range(0 if len(entries) else candidate["n_occupied"]):
+        code = candidate["order"][i]
+        weights[route[code]] += _weight_in(counts, counts.first_cell + code)
+    known, split["heaviest"] = 0, 0
+    for branch in range(n_branches):
+        known += weights[branch]
+        if weights[branch] > weights[split["heaviest"]]:
+            split["heaviest"] = branch
+    for branch in range(n_branches):
+        split["share"][branch] = np.int64(weights[branch] / known * (1 << SHARE_BITS) + 0.5)
 
 
 @inlined
 def _erase(
-    plan: Plan,
     histogram: np.ndarray,
     channels: np.ndarray,
-    n_drawn: int,
+    counts_rows: bool,
+    columns: np.ndarray,
+    candidates: np.ndarray,
     is_tiny: bool,
-    scratch: Scratch,
 ) -> None:
-    for j in range(len(channels) + (plan.least_rows > 0)):
-        cells = histogram[channels[j] if j < len(channels) else plan.n_channels - 1]
-        for drawn in range(n_drawn):
-            column, candidate = scratch.drawn[drawn], scratch.candidates[drawn]
+    for j in range(len(channels) + counts_rows):
+        cells = histogram[channels[j] if j < len(channels) else len(histogram) - 1]
+        for drawn in range(len(columns)):
+            column, candidate = columns[drawn], candidates[drawn]
             cells[column["missing"]], offset = 0, np.uintp(column["offset"])
             if is_tiny:
                 for i in range(candidate["n_occupied"]):

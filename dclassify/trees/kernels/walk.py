@@ -32,6 +32,7 @@ class Splits(NamedTuple):
     n_levels: np.ndarray
     group_start: np.ndarray
     groups: np.ndarray
+    missing_branch: np.ndarray
 
 
 class Visits(NamedTuple):
@@ -46,7 +47,7 @@ class Visits(NamedTuple):
 def branch_of(splits: Splits, node: int, x: float) -> int:
     """The branch that a value of the node's column takes, or `NO_BRANCH`."""
     if x != x:
-        return NO_BRANCH
+        return splits.missing_branch[node]
     if splits.n_levels[node]:
         last = splits.n_levels[node] - 1  # levels past the last go where it goes
         return splits.groups[splits.group_start[node] + (np.int64(x) if x < last else last)]
