@@ -2,35 +2,44 @@
 
 Training is a fixed handful of passes: class totals, fine bins, values and, with links, pairs of
 values and the linked tables. Only counts cross the network, and their size ignores the rows.
+Each class is counted in rows, so its total weight enters the prior and nothing else.
 """
 
 import copy
+import math
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from dclassify.base import Classifier, Prediction, check_choice, check_integer, check_number
+from dclassify.base import (
+    Classifier,
+    Prediction,
+    check_choice,
+    check_integer,
+    check_number,
+    warn_if_set,
+)
+from dclassify.base.state import require
 from dclassify.bayes.forest import NO_PARENT, Link, best_forest, find_cycle
 from dclassify.bayes.links import CRITERIA, check_width, count_information, link_table
-from dclassify.bayes.network import learn_network
+from dclassify.bayes.network import learn_network, with_gaps
 from dclassify.data.block import Block
+from dclassify.data.schema import listing
 from dclassify.data.table import Rows, Table
 from dclassify.discrete.coding import check_discretizer, count_margins, learn_coding
 from dclassify.discrete.tally import Tally, start_tally
 from dclassify.discrete.wording import value_labels
-from dclassify.engine import Job, warn
+from dclassify.engine import Job
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Name = str | int
 Pairs = Sequence[Sequence[Name]]
-
-LIGHT_MEAN_WEIGHT = 0.02
 
 
 class NaiveBayesClassifier(Classifier):
@@ -47,6 +56,8 @@ class NaiveBayesClassifier(Classifier):
     n_bins : the most intervals of a numeric column. "auto" takes as many as the rows bear out.
     max_levels : the most values of a category. The rarest levels beyond it are pooled.
     alpha : the rows added to every count, to smooth the tables.
+    missing : a missing value is summed out. With "learn", that it is missing is evidence too, in
+        the columns where it tells the class; with "blend" it is not.
     class_weight : None, "balanced" or a dict by class.
 
     Attributes
@@ -56,6 +67,7 @@ class NaiveBayesClassifier(Classifier):
     """
 
     model_name = "bayes"
+    _added_parameters: ClassVar[dict[str, Any]] = {"missing": "blend"}
 
     def __init__(
         self,
@@ -67,6 +79,7 @@ class NaiveBayesClassifier(Classifier):
         n_bins: int | str = "auto",
         max_levels: int = 256,
         alpha: float = 1.0,
+        missing: str = "learn",
         class_weight: Any = None,
     ) -> None:
         self.links = links
@@ -76,6 +89,7 @@ class NaiveBayesClassifier(Classifier):
         self.n_bins = n_bins
         self.max_levels = max_levels
         self.alpha = alpha
+        self.missing = missing
         self.class_weight = class_weight
 
     @property
@@ -122,7 +136,7 @@ class NaiveBayesClassifier(Classifier):
             raise ValueError(
                 "The table's columns or classes differ from the model's. Give its training table."
             )
-        tally = yield from start_tally((yield from edited._class_weighted(rows)))
+        tally = yield from start_tally((yield from edited._training_rows(rows)))
         yield from edited._link(tally, self.links_ if len(self.links_) else None)
         return edited
 
@@ -151,22 +165,30 @@ class NaiveBayesClassifier(Classifier):
         check_discretizer(self.discretizer, self.n_bins)
         check_integer("max_levels", self.max_levels, at_least=2)
         check_number("alpha", self.alpha, above=0)
+        check_choice("missing", self.missing, ["learn", "blend"])
+
+    def _check_state(self) -> None:
+        self.coding_.check(self.schema_)
+        self.network_.check(self.coding_.sizes, self.schema_.n_classes)
+        n_pairs = math.comb(self.schema_.n_columns, 2)
+        is_whole = len(self.links_) == n_pairs or not (len(self.links_) or self.network_.links)
+        require(is_whole and {*CRITERIA, "linked"} <= set(self.links_), "the table of links")
 
     def _learn(self, rows: Rows) -> Job[None]:
         self._given_links()  # refuses bad links before the first pass
+        if self.links is None:
+            warn_if_set(self, ["criterion", "threshold"], "without links")
+        elif self.links != "tree":
+            warn_if_set(self, ["threshold"], "on links that are given")
         tally = yield from start_tally(rows)
-        if tally.totals.weight < LIGHT_MEAN_WEIGHT * tally.totals.n_rows * min(self.alpha, 1):
-            warn(
-                "Naive Bayes counts weights as rows, and these are so small that smoothing will "
-                "drown them. Scale the weights to a mean of 1."
-            )
         self.coding_ = yield from learn_coding(
-            tally, self.discretizer, self.n_bins, self.max_levels
+            tally.in_rows(), self.discretizer, self.n_bins, self.max_levels
         )
         yield from self._link(tally, None)
 
     def _link(self, tally: Tally, scores: pd.DataFrame | None) -> Job[None]:
         coding, names = self.coding_, self.schema_.names
+        prior, tally = tally.totals.class_weights / tally.totals.weight, tally.in_rows()
         margins = yield from count_margins(tally, coding)
         if scores is None:
             found = np.empty((2, 0))
@@ -177,7 +199,9 @@ class NaiveBayesClassifier(Classifier):
         links = self._given_links()
         if links is None:
             links = best_forest(len(names), scores[self.criterion].to_numpy(), self.threshold)
-        self.network_ = yield from learn_network(tally, coding, margins, links, self.alpha)
+        self.network_ = yield from learn_network(tally, coding, margins, links, self.alpha, prior)
+        if self.missing == "learn":
+            self.network_ = with_gaps(self.network_, tally, coding, margins, self.alpha)
         linked = np.zeros(len(scores), bool)
         linked[[_pair_number(len(names), link) for link in links]] = True
         self.links_ = scores.assign(linked=linked)
@@ -188,7 +212,14 @@ class NaiveBayesClassifier(Classifier):
     def _describe(self) -> list[str]:
         pairs = zip(self.linked_pairs_, self._link_scores().values(), strict=True)
         lines = [f"  {a} -> {b} ({self.criterion} {score:.5g})" for (a, b), score in pairs]
-        return [f"Links: {len(lines)}", *lines]
+        gaps = [self.schema_.names[at] for at in self.network_.gaps]
+        told = [f"Being missing tells the class in: {listing(gaps)}"] if gaps else []
+        return [f"Links: {len(lines)}", *lines, *told]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        classes = pd.DataFrame({"class": self.classes_, "prior": self.network_.prior})
+        pairs = self.links_.sort_values(self.criterion, ascending=False, kind="stable")
+        return ({"Pairs": pairs} if len(pairs) else {}) | {"Classes": classes}
 
     def _link_scores(self) -> dict[int, float]:
         """The score of each link, by its child."""

@@ -5,36 +5,44 @@ known and is drawn towards its unlinked table, so a rare parent value falls back
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import softmax
 
+from dclassify.base.state import require, require_array, require_indices
 from dclassify.bayes.counting import count_links
 from dclassify.bayes.forest import NO_PARENT, Link, orient, parents_first
 from dclassify.bayes.inference import log_likelihoods
 from dclassify.data.block import Block
 from dclassify.data.types import Codes, Floats, Integers
 from dclassify.discrete.coding import Coding, check_room, starts_of
+from dclassify.discrete.gaps import gaps_tell_the_class
 from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
 from dclassify.records import stored_as
 
 # The weight, in rows, of a column's unlinked table within its linked one (Friedman et al., 1997).
 FALLBACK_ROWS = 5
+ALIKE = 0.25  # gaps whose counts by class differ by less than this share are taken to go together
 
 
 @stored_as("bayes.Network")
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`tables` is laid out as `inference` describes."""
+    """`tables` is laid out as `inference` describes.
+
+    In the columns `gaps`, being missing is evidence, with the chances `gap_rates` by class.
+    """
 
     prior: Floats
     parents: Integers
     sizes: Integers
     tables: Floats
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    gap_rates: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def links(self) -> list[Link]:
@@ -55,11 +63,31 @@ class Network:
             log_prior, log_tables = np.log(self.prior), np.log(self.tables)
         parents, sizes, starts, tables = map(np.array, arrays)
         scores = log_likelihoods(codes, order, parents, sizes, starts, tables, log_tables)
+        for column, rates in zip(self.gaps, self.gap_rates, strict=True):
+            scores += np.log([1 - rates, rates])[(codes[:, column] < 0).astype(np.intp)]
         return softmax(scores + log_prior, axis=1)
+
+    def check(self, sizes: Integers, n_classes: int) -> None:
+        """Refuse a loaded network unless it is a forest over columns of these sizes."""
+        require_array("the class shares", self.prior, np.float64, [n_classes])
+        require_indices("the sizes of the tables", self.sizes, sizes.shape, sizes + 1, sizes)
+        require_indices("the parents", self.parents, sizes.shape, len(sizes), NO_PARENT)
+        require(len(parents_first(self.parents)) == len(sizes), "a cycle of links")
+        n_entries = int(_table_starts(self.parents, sizes)[-1])
+        require_array("the probability tables", self.tables, np.float64, [n_entries, n_classes])
+        require((self.tables >= 0).all() and (self.prior >= 0).all(), "a probability")
+        require_indices("the columns with gaps", self.gaps, [None], len(sizes))
+        if len(self.gaps) or len(self.gap_rates):
+            require_array("the rates of gaps", self.gap_rates, float, [len(self.gaps), n_classes])
 
 
 def learn_network(
-    tally: Tally, coding: Coding, margins: Integers, links: Sequence[Link], alpha: float
+    tally: Tally,
+    coding: Coding,
+    margins: Integers,
+    links: Sequence[Link],
+    alpha: float,
+    prior: Floats,
 ) -> Job[Network]:
     sizes, slots = coding.sizes, coding.slot_starts
     # A tree hangs from its most complete column, whose table then loses the fewest rows.
@@ -76,7 +104,27 @@ def learn_network(
         unlinked = _shares(tally.as_weight(margins[low + 1 : high]) + alpha)
         table = tables[starts[column] : starts[column + 1]].reshape(-1, *unlinked.shape)
         table[:] = _shares(table + FALLBACK_ROWS * alpha * unlinked)
-    return Network(tally.totals.class_weights / tally.totals.weight, parents, sizes, tables)
+    return Network(prior, parents, sizes, tables)
+
+
+def with_gaps(
+    network: Network, tally: Tally, coding: Coding, margins: Integers, alpha: float
+) -> Network:
+    """The network, with the evidence of the gaps that tell the class.
+
+    Of columns that are missing together, such as a skipped part of a form, only the first counts.
+    """
+    totals, found = tally.totals.class_weights, dict[int, Floats]()
+    for column, missing in enumerate(tally.as_weight(margins[coding.slot_starts[:-1]])):
+        is_new = (np.abs(missing - other).sum() > ALIKE * missing.sum() for other in found.values())
+        if gaps_tell_the_class(missing, totals) and all(is_new):
+            found[column] = missing
+    if not found:
+        return network
+    counts = np.array(list(found.values()))
+    overall = counts.sum(axis=1, keepdims=True) / totals.sum()
+    rates = ((counts + 2 * alpha * overall) / (totals + 2 * alpha)).clip(1e-15, 1 - 1e-15)
+    return replace(network, gaps=np.array(list(found), np.int64), gap_rates=rates)
 
 
 def _shares(counts: Floats) -> Floats:

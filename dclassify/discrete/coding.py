@@ -7,18 +7,21 @@ has at most 255 counts per numeric column and class.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from dclassify.base import check_choice, check_integer
+from dclassify.base.state import require, require_array, require_indices
 from dclassify.data.bins import MAX_BINS, Bins, find_bins
 from dclassify.data.block import Block
+from dclassify.data.schema import Schema
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats, Integers, Mask
 from dclassify.discrete.counting import count_bins, count_slots, encode
 from dclassify.discrete.cuts import SUPERVISED, equal_count_cuts, supervised_cuts
+from dclassify.discrete.gaps import gaps_tell_the_class
 from dclassify.discrete.tally import Tally
 from dclassify.engine import Job, parallel_map, summarise
 from dclassify.records import stored_as
@@ -37,12 +40,14 @@ def starts_of(sizes: Sequence[int] | Integers) -> Integers:
 @dataclass(frozen=True, eq=False)
 class Coding:
     """`entries[starts[j]:starts[j + 1]]` are the cuts of a numeric column, where value v is
-    cuts[v - 1] < x <= cuts[v]; or the value of each level of a category, `MISSING` if unseen."""
+    cuts[v - 1] < x <= cuts[v]; or the value of each level of a category, `MISSING` if unseen.
+    In the columns `gaps`, being missing is one more value, the last."""
 
     is_category: Mask
     sizes: Integers
     starts: Integers
     entries: Floats
+    gaps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def slot_starts(self) -> Integers:
@@ -52,8 +57,25 @@ class Coding:
         return self.entries[self.starts[column] : self.starts[column + 1]]
 
     def apply(self, block: Block) -> Codes:
-        arrays = (self.is_category, self.starts, self.entries)
+        gap_codes = np.full(len(self.sizes), MISSING)
+        gap_codes[self.gaps] = self.sizes[self.gaps] - 1
+        arrays = (self.is_category, self.starts, self.entries, gap_codes)
         return encode(block.values, *map(np.array, arrays))  # a kernel takes writable arrays
+
+    def check(self, schema: Schema) -> None:
+        """Refuse a loaded coding that does not fit its schema."""
+        n_columns = schema.n_columns
+        require_array("the kinds of columns", self.is_category, np.bool_, [n_columns])
+        require_array("the cuts", self.entries, np.float64, [None])
+        require_indices("the starts of the cuts", self.starts, [n_columns + 1], np.inf)
+        require_indices("the gaps", self.gaps, [None], n_columns)
+        lengths, is_category = np.diff(self.starts), self.is_category
+        require(self.starts[0] == 0 and self.starts[-1] == len(self.entries), "the number of cuts")
+        require((lengths >= 0).all() and (is_category == schema.is_category).all(), "the coding")
+        require((lengths == schema.n_levels)[is_category].all(), "the number of levels")
+        require((self.entries[is_category.repeat(lengths)] >= MISSING).all(), "a level's value")
+        sizes = _sizes(list(map(self.of_column, range(n_columns))), is_category, self.gaps)
+        require_indices("the numbers of values", self.sizes, [n_columns], sizes + 1, sizes)
 
 
 def check_discretizer(discretizer: str, n_bins: int | str) -> None:
@@ -66,10 +88,13 @@ def check_room(n_counts: int, what: str, remedy: str) -> None:
         raise ValueError(f"{what} {n_counts:,} counts; the limit is {MAX_COUNTS:,}. {remedy}")
 
 
-def learn_coding(tally: Tally, discretizer: str, n_bins: int | str, max_levels: int) -> Job[Coding]:
+def learn_coding(
+    tally: Tally, discretizer: str, n_bins: int | str, max_levels: int, learn_gaps: bool = False
+) -> Job[Coding]:
+    """`tally` must count in rows. With `learn_gaps`, gaps that tell the class become a value."""
     schema = tally.rows.schema
     is_category = schema.is_category.astype(bool)
-    bins = yield from find_bins(tally.rows)
+    bins = yield from find_bins(tally.rows, fine_tails=schema.revision > 1)
     starts = starts_of(np.where(is_category, schema.n_levels, bins.n_bins))
     shape = (int(starts[-1]), schema.n_classes)
     check_room(math.prod(shape), "The columns and classes need", "Leave out some columns.")
@@ -96,19 +121,26 @@ def learn_coding(tally: Tally, discretizer: str, n_bins: int | str, max_levels: 
         return bins.cuts[column, (filled[above - 1] + filled[above] - 1) // 2]
 
     entries = parallel_map(entries_of, range(schema.n_columns))
-    sizes = [
-        int(each.max(initial=0)) + 1 if category else len(each) + 1
-        for each, category in zip(entries, is_category, strict=True)
-    ]
+    totals = tally.totals.class_weights
+    tell = (gaps_tell_the_class(totals - counts.sum(axis=0), totals) for counts in by_column)
+    gaps = np.flatnonzero(list(tell) if learn_gaps else [])
     lengths = [len(each) for each in entries]
     flat = np.concatenate([np.empty(0), *entries])
-    return Coding(is_category, np.array(sizes, np.int64), starts_of(lengths), flat)
+    return Coding(is_category, _sizes(entries, is_category, gaps), starts_of(lengths), flat, gaps)
 
 
 def count_margins(tally: Tally, coding: Coding) -> Job[Integers]:
     """Slots by classes. Each column has a slot for missing, and then one for each value."""
     shape = (int(coding.slot_starts[-1]), tally.rows.schema.n_classes)
     return tally.count(shape, partial(_add_slots, coding))
+
+
+def _sizes(entries: Sequence[Floats], is_category: Mask, gaps: Integers) -> Integers:
+    last_values = [
+        each.max(initial=0) if category else len(each)
+        for each, category in zip(entries, is_category, strict=True)
+    ]
+    return np.array(last_values, np.int64) + 1 + np.isin(np.arange(len(entries)), gaps)
 
 
 def _level_values(weights: Floats, levels: Sequence[str], max_levels: int) -> Floats:

@@ -11,9 +11,13 @@ from dclassify.jit import kernel
 
 @kernel
 def encode(
-    values: np.ndarray, is_category: np.ndarray, starts: np.ndarray, entries: np.ndarray
+    values: np.ndarray,
+    is_category: np.ndarray,
+    starts: np.ndarray,
+    entries: np.ndarray,
+    gap_codes: np.ndarray,
 ) -> np.ndarray:
-    """Each cell's value under a `Coding`, or -1 where it is missing."""
+    """Each cell's value under a `Coding`, or its column's entry of `gap_codes` if it has none."""
     codes = np.empty(values.shape, np.int32)
     for row in range(len(values)):
         for column in range(values.shape[1]):
@@ -25,7 +29,7 @@ def encode(
             else:
                 for cut in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
                     code += cell > entries[cut]
-            codes[row, column] = code
+            codes[row, column] = code if code >= 0 else gap_codes[column]
     return codes
 
 

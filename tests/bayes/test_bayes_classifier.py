@@ -12,13 +12,39 @@ from dclassify.discrete.coding import DISCRETIZERS
 
 
 @pytest.mark.parametrize("discretizer", DISCRETIZERS)
-def test_whole_weights_equal_repeated_rows(messy, discretizer):
-    weights = np.random.default_rng(0).integers(0, 4, len(messy))
-    repeated = messy.loc[messy.index.repeat(weights)].sample(frac=1, random_state=0)
-    weighted = dc.NaiveBayesClassifier(discretizer=discretizer).fit(messy, "target", weights)
-    plain = dc.NaiveBayesClassifier(discretizer=discretizer).fit(repeated, "target")
-    pd.testing.assert_frame_equal(weighted.links_, plain.links_, check_exact=True)
-    np.testing.assert_array_equal(weighted.predict_proba(messy), plain.predict_proba(messy))
+def test_class_weights_change_the_prior_and_nothing_else(messy, discretizer):
+    table = messy.drop(columns="amount")
+    plain = dc.NaiveBayesClassifier(discretizer=discretizer).fit(table, "target")
+    heavy = dc.NaiveBayesClassifier(discretizer=discretizer, class_weight={"mid": 128})
+    expected = plain.predict_proba(table) * [1, 128, 1]
+    expected /= expected.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(heavy.fit(table, "target").predict_proba(table), expected)
+
+
+@pytest.mark.parametrize("known", [1.5, "Y"])
+def test_a_gap_is_evidence(known):
+    y = np.arange(200) % 2
+    X = pd.DataFrame({"x": pd.Series([known] * 200).mask(y == 1), "z": np.arange(200) // 2 % 7})
+    model = dc.NaiveBayesClassifier().fit(X, y)
+    assert model.score(X, y) == 1
+    assert "Being missing tells the class in: 'x'" in model.describe()
+    assert dc.NaiveBayesClassifier(missing="blend").fit(X, y).score(X, y) == 0.5
+
+
+def test_gaps_that_come_together_count_once_and_random_ones_not_at_all():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1000, 4)), np.arange(1000) % 2
+    X[random.random(1000) < np.where(y, 0.6, 0.2), :3] = np.nan
+    X[random.random(1000) < 0.3, 3] = np.nan
+    model = dc.NaiveBayesClassifier().fit(X, y)
+    assert model.network_.gaps.tolist() == [0]
+    share = y[np.isnan(X[:, 0])].mean()
+    assert model.predict_proba(np.full((1, 4), np.nan))[0, 1] == pytest.approx(share, abs=0.01)
+
+
+def test_parameters_of_links_are_not_ignored_in_silence(messy):
+    with pytest.warns(UserWarning, match="threshold: no effect without links"):
+        dc.NaiveBayesClassifier(None, threshold=3).fit(messy, "target")
 
 
 def test_a_cluster_gives_the_same_model_and_edits_it(messy, small_blocks, on_cluster):

@@ -31,7 +31,10 @@ def test_without_links_it_equals_categorical_nb(alpha):
     X, y = chain()
     weights = np.random.default_rng(1).uniform(0.1, 3, len(y))
     ours = dc.NaiveBayesClassifier(None, alpha=alpha).fit(X, y, weights)
-    theirs = CategoricalNB(alpha=alpha).fit(X.astype(int), y, weights)
+    totals = np.bincount(y, weights)
+    in_rows = weights * (totals / np.bincount(y, weights**2))[y]
+    theirs = CategoricalNB(alpha=alpha, class_prior=totals / totals.sum())
+    theirs.fit(X.astype(int), y, in_rows)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X.astype(int)), 1e-10)
 
 
