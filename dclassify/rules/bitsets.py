@@ -4,28 +4,16 @@
 condition numbers.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
 from dclassify.jit import kernel
+from dclassify.jit.intrinsics import count_bits, lowest_bit
 
 WORD = 64
 WORDS_IN_CACHE = 1 << 15
 NO_ROW = NO_RULE = NO_CONDITION = -1
 
-
-def _population_count(_context: Any, word: Any) -> Any:
-    return word(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-_ones: Any = intrinsic(_population_count)
-
-
-@kernel
-def _lowest_bit(word: int) -> int:
-    return _ones((word & -word) - 1)
+GAP = np.inf  # as the low and the high of a condition, it stands for being missing
 
 
 def in_words(rows: np.ndarray) -> np.ndarray:
@@ -37,7 +25,7 @@ def in_words(rows: np.ndarray) -> np.ndarray:
 def mark_rows(
     values: np.ndarray, rows: np.ndarray, columns: np.ndarray, lows: np.ndarray, highs: np.ndarray
 ) -> np.ndarray:
-    """The bits of the conditions `low < values[:, column] <= high`. A missing value meets none."""
+    """The bits of the conditions `low < values[:, column] <= high`. NaN meets only `GAP`."""
     bits = np.empty((len(rows), len(columns)), np.int64)
     cells = np.empty(WORD)
     for word in range(len(rows)):
@@ -47,8 +35,12 @@ def mark_rows(
                     row = rows[word, bit]
                     cells[bit] = np.nan if row == NO_ROW else values[row, column]
             low, high, met = lows[condition], highs[condition], np.int64(0)
-            for bit in range(WORD):
-                met |= np.int64((cells[bit] > low) & (cells[bit] <= high)) << bit
+            if low == GAP:
+                for bit in range(WORD):
+                    met |= np.int64(np.isnan(cells[bit]) & (rows[word, bit] != NO_ROW)) << bit
+            else:
+                for bit in range(WORD):
+                    met |= np.int64((cells[bit] > low) & (cells[bit] <= high)) << bit
             bits[word, condition] = met
     return bits
 
@@ -89,10 +81,10 @@ def count_extensions(
                 k, weight = word_classes[word], weights[word, 0]
                 if weight == weights[word, WORD - 1]:
                     for c in range(start, stop):
-                        counts[k, c] += weight * _ones(met & bits[word, endings[c]])
+                        counts[k, c] += weight * count_bits(met & bits[word, endings[c]])
                     continue
                 while met:
-                    bit = _lowest_bit(met)
+                    bit = lowest_bit(met)
                     weight = weights[word, bit]
                     for c in range(start, stop):
                         counts[k, c] += weight & -((bits[word, endings[c]] >> bit) & 1)
@@ -100,18 +92,46 @@ def count_extensions(
 
 
 @kernel
-def first_matches(bits: np.ndarray, premises: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """For each row among the bits of `wanted`, the first premise that it meets, or `NO_RULE`."""
+def count_values(
+    bits: np.ndarray,
+    rows: np.ndarray,
+    premises: np.ndarray,
+    conclusions: np.ndarray,
+    slots: np.ndarray,
+    classes: np.ndarray,
+    unmatched: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add the rows that meet a premise to `counts[premise, slot, whether of its conclusion]`.
+
+    Of the conclusion's own rows, only the `unmatched` count. `rows` is words x 64.
+    """
+    for premise in range(len(premises)):
+        for word in range(len(bits)):
+            met = _meeting(bits, word, premises, premise)
+            while met:
+                row = rows[word, lowest_bit(met)]
+                is_own = classes[row] == conclusions[premise]
+                if unmatched[row] or not is_own:
+                    for column in range(slots.shape[1]):
+                        counts[premise, slots[row, column], int(is_own)] += weights[row]
+                met &= met - 1
+
+
+@kernel
+def first_matches(bits: np.ndarray, premises: np.ndarray) -> np.ndarray:
+    """For each row, the first premise that it meets, or `NO_RULE`."""
     matches = np.full(len(bits) * WORD, NO_RULE, np.int64)
     for word in range(len(bits)):
-        unmatched = wanted[word]
+        unmatched = -1  # every bit
         for premise in range(len(premises)):
             if unmatched == 0:
                 break
             met = unmatched & _meeting(bits, word, premises, premise)
             unmatched &= ~met
             while met:
-                matches[word * WORD + _lowest_bit(met)] = premise
+                matches[word * WORD + lowest_bit(met)] = premise
                 met &= met - 1
     return matches
 
@@ -126,7 +146,7 @@ def mean_matches(
         for premise in range(len(premises)):
             met = _meeting(bits, word, premises, premise)
             while met:
-                row = word * WORD + _lowest_bit(met)
+                row = word * WORD + lowest_bit(met)
                 means[row] += supports[premise] * confidences[premise]
                 total_supports[row] += supports[premise]
                 met &= met - 1

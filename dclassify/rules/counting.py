@@ -4,18 +4,31 @@ A block's rows are sorted by class and weight before they become bits. Nearly ev
 one weight, and counting its 64 rows is one multiplication, in a bag or a boosting round too.
 """
 
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from dclassify.data.block import Block
-from dclassify.data.types import Codes, Integers
+from dclassify.data.types import Codes, Floats, Integers
+from dclassify.data.weightings import Weighting
 from dclassify.discrete.tally import Tally
 from dclassify.engine import Job, stop_if_cancelled
 from dclassify.rules.bitsets import NO_ROW, NO_RULE, count_extensions, in_words
-from dclassify.rules.ruleset import Conditions, RuleSet
+from dclassify.rules.ruleset import Conditions, RuleSet, measures_of
 
 WORDS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    """The weighting that keeps only the rows that meet no rule."""
+
+    parent: Weighting
+    rules: RuleSet
+
+    def weights(self, block: Block) -> Floats:
+        return self.parent.weights(block) * (self.rules.first_matches(block.values) == NO_RULE)
 
 
 def count_premises(tally: Tally, conditions: Conditions, premises: Codes) -> Job[Integers]:
@@ -26,6 +39,20 @@ def count_premises(tally: Tally, conditions: Conditions, premises: Codes) -> Job
     add = partial(_add_premises, conditions, stems, np.append(starts, len(premises)), endings)
     counts = yield from tally.count((tally.rows.schema.n_classes, len(premises)), add)
     return np.ascontiguousarray(counts.T)
+
+
+def measured(tally: Tally, rules: RuleSet) -> Job[RuleSet]:
+    """The rules, with the measures that were NaN counted."""
+    blank = np.isnan(rules.measures)
+    if not blank.any():
+        return rules
+    # A padded premise has no last condition, so its first one is repeated there.
+    premises = np.column_stack([rules.premises, rules.premises[:, 0]])
+    counts = tally.as_weight((yield from count_premises(tally, rules.conditions, premises)))
+    own, totals = counts[np.arange(len(rules)), rules.conclusions], tally.totals
+    figures = (own, counts.sum(axis=1), totals.class_weights[rules.conclusions], totals.weight)
+    counted = measures_of(*figures, tally.user_unit)
+    return replace(rules, measures=np.where(blank, counted, rules.measures))
 
 
 def count_decisions(tally: Tally, rules: RuleSet) -> Job[Integers]:
@@ -65,5 +92,5 @@ def _words_by_class(classes: Codes, weights: Integers) -> Integers:
 def _add_decisions(rules: RuleSet, block: Block, weights: Integers, counts: Integers) -> None:
     deciding = rules.first_matches(block.values)
     matched = deciding != NO_RULE
-    cells = 2 * deciding + (rules.conclusions[deciding] == block.target)
-    np.add.at(counts.reshape(-1), cells[matched], weights[matched])
+    cells = 2 * deciding[matched] + (rules.conclusions[deciding[matched]] == block.target[matched])
+    np.add.at(counts.reshape(-1), cells, weights[matched])

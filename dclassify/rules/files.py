@@ -1,9 +1,10 @@
 """The rule table as a file: a line per condition, which reads back as exactly what was written."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -21,10 +22,27 @@ from dclassify.io.values.text import tidy
 from dclassify.io.writers import table_suffix, write_sheets, write_table
 from dclassify.rules.ruleset import MEASURES
 
-TEXTS = ("column", "level", "conclusion")
+OPTIONAL_TESTS = ("date_part", "missing")
+TEXTS = ("column", "level", "conclusion", *OPTIONAL_TESTS)
 BOUNDS = ("from", "to")
-HEADINGS = ("rule", "column", "level", *BOUNDS, "conclusion", *MEASURES)
+HEADINGS = ("rule", "column", "level", *BOUNDS, "conclusion", *OPTIONAL_TESTS, *MEASURES)
 REQUIRED = ("rule", "column", "conclusion")
+SHARES = ("confidence", "support")
+# As Japanese association tools export them. The conclusion's heading ends in the target's name.
+JAPANESE_CONCLUSION = "結論."
+JAPANESE_HEADINGS = {
+    "ruleno.": "rule",
+    "列名": "column",
+    "パターン": "level",
+    "数値.from": "from",
+    "数値.to": "to",
+    "信頼度": "confidence",
+    "サポート": "support",
+    "ルール.数": "rule_count",
+    "前提.数": "premise_count",
+    "結論.数": "conclusion_count",
+    "キー.数": "total_count",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,7 @@ class Line:
     place: object
     texts: dict[str, str]
     numbers: dict[str, float]
+    target: str | None = None  # its name, in a table with the Japanese headings
 
     def error(self, problem: str) -> ValueError:
         return ValueError(f"{self.place}: {problem}")
@@ -53,7 +72,8 @@ def write_rule_table(table: pd.DataFrame, path: Address) -> None:
     suffix = table_suffix(path)
     if suffix == ".parquet":
         raise ValueError("A rule table is written as text or Excel. Name it .csv, .tsv or .xlsx.")
-    cells = {name: table[name].astype(object).map(_quoted, na_action="ignore") for name in TEXTS}
+    texts = [name for name in TEXTS if name in table]
+    cells = {name: table[name].astype(object).map(_quoted, na_action="ignore") for name in texts}
     if suffix != ".xlsx":
         write_table(table.assign(**cells), path)
         return
@@ -61,26 +81,53 @@ def write_rule_table(table: pd.DataFrame, path: Address) -> None:
     write_sheets({"rules": table.assign(**cells)}, path)
 
 
-def read_lines(source: Address | pd.DataFrame) -> list[Line]:
+def read_lines(source: Address | pd.DataFrame, encoding: str | None) -> list[Line]:
     """The lines of a rule table, given as a DataFrame or the address of a file."""
     if isinstance(source, str | PathLike):
-        return list(_file_lines(fspath(source)))
-    headings = _headings([str(name) for name in source.columns], "The rule table")
+        lines = list(_file_lines(fspath(source), encoding))
+    else:
+        lines = list(_frame_lines(source))
+    if not lines:
+        raise ValueError("The rule table has no rules. Add some, or mine them with rules=None.")
+    return _without_percents(lines) if lines[0].target else lines
+
+
+def _without_percents(lines: list[Line]) -> list[Line]:
+    """The Japanese tools give confidence and support in percent, without a percent sign."""
+    bare = [
+        {
+            name: line.numbers[name]
+            for name in SHARES
+            if name in line.numbers and "%" not in line.texts[name]
+        }
+        for line in lines
+    ]
+    if not any(value > 1 for shares in bare for value in shares.values()):
+        return lines
+    return [
+        replace(line, numbers=line.numbers | {name: value / 100 for name, value in shares.items()})
+        for line, shares in zip(lines, bare, strict=True)
+    ]
+
+
+def _frame_lines(frame: pd.DataFrame) -> Iterator[Line]:
+    headings, target = _headings([str(name) for name in frame.columns], "The rule table")
     columns = {
-        heading: [None if pd.isna(cell) else spell(cell) for cell in source.iloc[:, at].tolist()]
+        heading: [None if pd.isna(cell) else spell(cell) for cell in frame.iloc[:, at].tolist()]
         for at, heading in headings.items()
     }
-    places = [f"The rule table, row {row + 1}" for row in range(len(source))]
-    return list(_lines(columns, places, "."))
+    places = [f"The rule table, row {row + 1}" for row in range(len(frame))]
+    return _lines(columns, places, ".", target)
 
 
-def _file_lines(address: str) -> Iterator[Line]:
-    options = ReadOptions(expected=HEADINGS, may_have_units=False)
+def _file_lines(address: str, encoding: str | None) -> Iterator[Line]:
+    expected = (*HEADINGS, *JAPANESE_HEADINGS)
+    options = ReadOptions(encoding=encoding, expected=expected, may_have_units=False)
     source, *others = find_sources([address], options)
     if others or source.format not in ("text", "workbook"):
         raise ValueError(f"A rule table is one CSV or Excel file, and {source.name} is not.")
     (cut,) = cut_files([source], options)
-    headings = _headings(cut.columns, source.name)
+    headings, target = _headings(cut.columns, source.name)
     for piece in cut.pieces:
         cells = piece.read(cut.columns)
         if cells.remarks:
@@ -94,7 +141,7 @@ def _file_lines(address: str) -> Iterator[Line]:
         numeric = (cell for name in set(columns) - set(TEXTS) for cell in columns[name])
         has_commas = cut.sep in (";", "\t") and any("," in cell for cell in numeric if cell)
         places = [_Place(piece, record) for record in cells.records.tolist()]
-        yield from _lines(columns, places, "," if has_commas else ".")
+        yield from _lines(columns, places, "," if has_commas else ".", target)
 
 
 @dataclass(frozen=True)
@@ -108,15 +155,25 @@ class _Place:
         return str(self.piece.locate(self.record))
 
 
-def _headings(names: list[str], table: str) -> dict[int, str]:
-    """Our headings by their positions. Others, such as a column of remarks, are ignored."""
-    found = {at: folded(name) for at, name in enumerate(names) if folded(name) in HEADINGS}
+def _heading(name: str) -> str:
+    """Our heading for a name, if there is one."""
+    name = folded(unicodedata.normalize("NFKC", name))
+    is_conclusion = name.startswith(JAPANESE_CONCLUSION)
+    return JAPANESE_HEADINGS.get(name, "conclusion" if is_conclusion else name)
+
+
+def _headings(names: list[str], table: str) -> tuple[dict[int, str], str | None]:
+    """Our headings by their positions, and the target's name if one of them gives it.
+
+    Other headings, such as that of a column of remarks, are ignored.
+    """
+    found = {at: _heading(name) for at, name in enumerate(names) if _heading(name) in HEADINGS}
     absent = [heading for heading in HEADINGS if heading not in found.values()]
-    for name in names:
-        if folded(name) not in HEADINGS and (hint := suggestion(name, absent)):
+    for at, name in enumerate(names):
+        if at not in found and (hint := suggestion(name, set(absent) - set(OPTIONAL_TESTS))):
             raise ValueError(f"{table} has the heading {name!r}.{hint}")
     # The readers call a second "to" "to_2".
-    for heading, count in Counter(folded(name).removesuffix("_2") for name in names).items():
+    for heading, count in Counter(_heading(name.removesuffix("_2")) for name in names).items():
         if heading in HEADINGS and count > 1:
             raise ValueError(f"{table} has the heading {heading!r} twice. Remove one of them.")
     for heading in REQUIRED:
@@ -125,10 +182,14 @@ def _headings(names: list[str], table: str) -> dict[int, str]:
                 f"{table} has no heading {heading!r}, only {listing(names)}. "
                 f"A rule table has {listing(HEADINGS[:6])} and, optionally, the measures."
             )
-    return found
+    conclusion = next(tidy(names[at]) for at, heading in found.items() if heading == "conclusion")
+    is_named = folded(conclusion) != "conclusion"
+    return found, conclusion[len(JAPANESE_CONCLUSION) :] if is_named else None
 
 
-def _lines(columns: dict[str, list[Any]], places: list[Any], decimal: str) -> Iterator[Line]:
+def _lines(
+    columns: dict[str, list[Any]], places: list[Any], decimal: str, target: str | None
+) -> Iterator[Line]:
     numbers = {
         heading: read_numbers(pa.array(cells, pa.string()), decimal).to_pylist()
         for heading, cells in columns.items()
@@ -138,7 +199,7 @@ def _lines(columns: dict[str, list[Any]], places: list[Any], decimal: str) -> It
         texts = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         read = {name: cells[row] for name, cells in numbers.items() if pd.notna(cells[row])}
         if texts:
-            yield Line(place, texts, read)
+            yield Line(place, texts, read, target)
 
 
 def _quoted(value: Any) -> str:

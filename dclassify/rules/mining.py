@@ -15,12 +15,14 @@ from dclassify.discrete.tally import Tally
 from dclassify.engine import Job
 from dclassify.rules.bitsets import NO_CONDITION
 from dclassify.rules.counting import count_decisions, count_premises
+from dclassify.rules.covering import Covering
 from dclassify.rules.lattice import Level, candidates, first_level, partners
-from dclassify.rules.ruleset import Conditions, RuleSet, measures_of
+from dclassify.rules.ruleset import Conditions, RuleSet, conditions_of, measures_of
 
 AUTOMATIC_CLASS_SHARE = 0.01
 AUTOMATIC_ROWS = 4
 AUTOMATIC_LENGTH = 4
+AUTOMATIC_GROWN_LENGTH = 8
 PRUNING_PASSES = 10
 
 
@@ -39,7 +41,7 @@ class Limits:
         totals = tally.totals
         if not isinstance(self.min_support, str):
             return np.full(len(totals.class_weights), self.min_support)
-        few_rows = AUTOMATIC_ROWS * min(1.0, totals.weight / totals.n_rows)
+        few_rows = AUTOMATIC_ROWS * tally.weight_per_row * (1 - 1e-9)  # four rows, however rounded
         floors = np.minimum(few_rows, totals.class_weights / 2)
         return np.maximum(AUTOMATIC_CLASS_SHARE * totals.class_weights, floors) / totals.weight
 
@@ -61,9 +63,10 @@ class Limits:
 
 def mine(tally: Tally, coding: Coding, limits: Limits) -> Job[RuleSet]:
     margins = yield from count_margins(tally, coding)
-    conditions, slots = _conditions(coding)
+    conditions, slots = conditions_of(coding)
     totals = margins[: coding.slot_starts[1]].sum(axis=0) if len(slots) else margins.sum(axis=0)
-    search = _Search(limits, limits.supports(tally), totals)
+    supports = limits.supports(tally)
+    search = _Search(limits, supports, totals)
     frequent = np.flatnonzero(search.supported(margins[slots]).any(axis=1))
     conditions = conditions.take(frequent)
     level = search.sift(first_level(len(frequent), len(totals)), margins[slots[frequent]])
@@ -75,6 +78,19 @@ def mine(tally: Tally, coding: Coding, limits: Limits) -> Job[RuleSet]:
     rules = search.rules(conditions, tally).ranked()
     if limits.prune:
         rules = yield from _pruned(tally, rules, limits.min_confidence)
+    if (
+        limits.prune
+        and limits.min_support == "auto"
+        and len(slots)
+        and tally.rows.schema.revision > 1
+    ):
+        length = (
+            AUTOMATIC_GROWN_LENGTH if limits.max_length in ("auto", None) else limits.max_length
+        )
+        wanted = (supports * totals.sum(), limits.min_confidence, int(length))
+        extended = yield from Covering(tally, coding, margins, *wanted).extend(rules)
+        if len(extended) > len(rules):
+            rules = yield from _pruned(tally, extended, limits.min_confidence)
     return replace(rules, numbers=np.arange(1, len(rules) + 1))
 
 
@@ -140,28 +156,10 @@ class _Search:
         premises = np.concatenate([_padded(each, len(by_length)) for each in by_length])
         counts = map(tally.as_weight, (rule_counts, premise_counts, self._totals[classes]))
         rule, premise, conclusion = counts
-        measures = measures_of(rule, premise, conclusion, tally.as_weight(self._totals).sum())
+        total = tally.as_weight(self._totals).sum()
+        measures = measures_of(rule, premise, conclusion, total, tally.user_unit)
         numbers = np.arange(len(classes))
         return RuleSet(conditions, premises, classes.astype(np.int32), measures, numbers)
-
-
-def _conditions(coding: Coding) -> tuple[Conditions, Integers]:
-    """Every level and interval, and its slot in the margins. An uncut column has none."""
-    found, slot_starts = [np.empty((4, 0))], coding.slot_starts
-    for column, is_category in enumerate(coding.is_category):
-        entries = coding.of_column(column)
-        if is_category:
-            highs = np.flatnonzero(entries >= 0).astype(np.float64)
-            lows, values = highs - 1, entries[entries >= 0]
-        elif len(entries):
-            lows, highs = np.r_[-np.inf, entries], np.r_[entries, np.inf]
-            values = np.arange(len(lows), dtype=np.float64)
-        else:
-            continue
-        slots = slot_starts[column] + 1 + values
-        found.append(np.array([np.full(len(lows), column), lows, highs, slots]))
-    columns, lows, highs, slots = np.hstack(found)
-    return Conditions(columns.astype(np.int64), lows, highs), slots.astype(np.int64)
 
 
 def _n_joins(level: Level, conditions: Conditions) -> int:

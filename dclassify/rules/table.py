@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,36 @@ import pandas as pd
 import pyarrow as pa
 
 from dclassify.data.cells import as_seconds, spell
-from dclassify.data.schema import Column, Kind, Schema, Target, listing, suggestion
+from dclassify.data.schema import (
+    CALENDAR_PARTS,
+    Column,
+    Kind,
+    Schema,
+    Target,
+    listing,
+    split_calendar_name,
+    suggestion,
+)
 from dclassify.discrete.wording import time_text
 from dclassify.engine import warn
 from dclassify.io.values.text import read_levels
-from dclassify.rules.bitsets import NO_CONDITION
-from dclassify.rules.files import BOUNDS, Line
-from dclassify.rules.ruleset import MEASURES, Conditions, RuleSet
-
-Condition = tuple[int, float, float]
+from dclassify.rules.bitsets import GAP, NO_CONDITION
+from dclassify.rules.files import BOUNDS, OPTIONAL_TESTS, SHARES, Line
+from dclassify.rules.ruleset import MEASURES, Condition, RuleSet
 
 MAX_RULE_NUMBER = 10**15
+OTHER_LEVELS = "\0"  # stands for the levels that a rule table does not mention
 
 
 def rule_table(rules: RuleSet, schema: Schema) -> pd.DataFrame:
     owners, places = np.nonzero(rules.premises != NO_CONDITION)
-    every = zip(
-        rules.conditions.columns, rules.conditions.lows, rules.conditions.highs, strict=True
-    )
-    cells = [_condition_cells(schema.columns[at], low, high) for at, low, high in every]
-    conditions = pd.DataFrame(cells, columns=["column", "level", *BOUNDS])
+    cells = [
+        (*_name_cells(schema, at), *_test_cells(schema.columns[at], *ends))
+        for at, *ends in rules.conditions.listed()
+    ]
+    conditions = pd.DataFrame(cells, columns=["column", "date_part", "level", *BOUNDS, "missing"])
+    unused = [heading for heading in OPTIONAL_TESTS if conditions[heading].isna().all()]
+    conditions = conditions.drop(columns=unused)
     table = conditions.iloc[rules.premises[owners, places]].reset_index(drop=True)
     table.insert(0, "rule", rules.numbers[owners])
     table["conclusion"] = schema.classes[rules.conclusions[owners]]
@@ -37,8 +48,6 @@ def rule_table(rules: RuleSet, schema: Schema) -> pd.DataFrame:
 
 def parse_rules(lines: Sequence[Line], schema: Schema) -> RuleSet:
     """The rules, with NaN for each measure that the table leaves empty."""
-    if not lines:
-        raise ValueError("The rule table has no rules. Add some, or mine them with rules=None.")
     reader = _Reader(schema)
     read = []
     for number, own in _by_rule(lines).items():
@@ -48,19 +57,11 @@ def parse_rules(lines: Sequence[Line], schema: Schema) -> RuleSet:
             read.append(([each for each in found if each], *rest))
     if reader.unknown:
         warn(f"{reader.unknown[0]} Rules with such levels match no row, and are left out.")
-    distinct = sorted({condition for premise, *_ in read for condition in premise})
-    places = {condition: place for place, condition in enumerate(distinct)}
-    width = max((len(premise) for premise, *_ in read), default=1)
-    premises = np.full((len(read), width), NO_CONDITION, np.int32)
-    for row, (premise, *_) in zip(premises, read, strict=True):
-        row[: len(premise)] = [places[condition] for condition in premise]
-    columns, lows, highs = np.array(distinct, np.float64).reshape(-1, 3).T.copy()
-    return RuleSet(
-        Conditions(columns.astype(np.int64), lows, highs),
-        premises,
-        np.array([rule[1] for rule in read], np.int32),
-        np.array([rule[2] for rule in read], np.float64).reshape(-1, len(MEASURES)),
-        np.array([rule[3] for rule in read], np.int64),
+    premises, conclusions, measures, numbers = zip(*read, strict=True) if read else [()] * 4
+    return replace(
+        RuleSet.unmeasured(premises, conclusions),
+        measures=np.array(measures, np.float64).reshape(-1, len(MEASURES)),
+        numbers=np.array(numbers, np.int64),
     )
 
 
@@ -68,24 +69,55 @@ def implied_schema(lines: Sequence[Line], target: str) -> Schema:
     """The columns, levels and classes that a rule table mentions."""
     kinds: dict[str, Kind] = {}
     levels: dict[str, dict[str, None]] = {}
-    for line in lines:
-        name = line.text("column")
+    tested_for_gaps = dict.fromkeys(_column_name(line) for line in lines if "missing" in line.texts)
+    dated = [line for line in lines if "date_part" in line.texts]
+    for line in dated:
+        kinds |= {line.text("column"): "time", _column_name(line): "number"}
+    for line in (line for line in lines if "missing" not in line.texts):
+        name = _column_name(line)
         is_time = any(bound in line.texts and bound not in line.numbers for bound in BOUNDS)
         kinds.setdefault(
             name, "category" if "level" in line.texts else "time" if is_time else "number"
         )
         if "level" in line.texts and kinds[name] == "category":
             levels.setdefault(name, {})[line.texts["level"]] = None
-    columns = tuple(Column(name, kind, tuple(levels.get(name, ()))) for name, kind in kinds.items())
+    kinds |= {name: "category" for name in tested_for_gaps if name not in kinds}
+    columns = tuple(
+        # An unknown level would otherwise read as missing.
+        Column(name, kind, (*levels.get(name, ()), OTHER_LEVELS), has_other=True)
+        if kind == "category" and name in tested_for_gaps
+        else Column(name, kind, tuple(levels.get(name, ())))
+        for name, kind in kinds.items()
+    )
     classes = sorted({line.texts["conclusion"] for line in lines if "conclusion" in line.texts})
-    return Schema(columns, tuple(kinds), True, Target((target,), np.array(classes, object)))
+    parts = set(map(_column_name, dated))
+    inputs = tuple(name for name in kinds if name not in parts)
+    return Schema(columns, inputs, True, Target((target,), np.array(classes, object)))
 
 
-def _condition_cells(column: Column, low: float, high: float) -> tuple[Any, ...]:
+def _name_cells(schema: Schema, position: int) -> tuple[str, str | None]:
+    """The input column that a feature comes from, and which part of a date it is, if any."""
+    name = schema.columns[position].name
+    return (name, None) if name in schema.inputs else split_calendar_name(name)
+
+
+def _column_name(line: Line) -> str:
+    """The schema's name for the feature that a line tests."""
+    if (part := line.texts.get("date_part")) is None:
+        return line.text("column")
+    if part not in CALENDAR_PARTS:
+        raise line.error(f"'date_part' must be one of {listing(CALENDAR_PARTS)}, not {part!r}.")
+    return f"{line.text('column')} ({part})"
+
+
+def _test_cells(column: Column, low: float, high: float) -> tuple[Any, ...]:
+    """The cells under level, from, to and missing."""
+    if math.isinf(low) and math.isinf(high):
+        return None, np.nan, np.nan, low == GAP
     if column.kind == "category":
-        return column.name, column.levels[int(high)], np.nan, np.nan
+        return column.levels[int(high)], np.nan, np.nan, None
     write = time_text if column.kind == "time" else float
-    return column.name, None, *(np.nan if math.isinf(end) else write(end) for end in (low, high))
+    return None, *(np.nan if math.isinf(end) else write(end) for end in (low, high)), None
 
 
 def _by_rule(lines: Sequence[Line]) -> dict[int, list[Line]]:
@@ -115,7 +147,7 @@ def _measures(lines: Sequence[Line]) -> list[float]:
     values = []
     for measure in MEASURES:
         line = _only_line(lines, measure)
-        value, is_share = line.number(measure, math.nan), measure in ("confidence", "support")
+        value, is_share = line.number(measure, math.nan), measure in SHARES
         if value < 0 or (is_share and value > 1):
             allowed = "between 0 and 1" if is_share else "0 or more"
             raise line.error(f"{measure!r} must be {allowed}, not {line.texts[measure]}.")
@@ -146,6 +178,11 @@ class _Reader:
         position = self._position(line)
         column = self._schema.columns[position]
         has_bound = any(bound in line.texts for bound in BOUNDS)
+        if "missing" in line.texts:
+            answer = line.texts["missing"].casefold()
+            if has_bound or "level" in line.texts or answer not in ("true", "false"):
+                raise line.error("'missing' must be true or false, without a level, from or to.")
+            return position, GAP if answer == "true" else -math.inf, math.inf
         if column.kind != "category":
             if "level" in line.texts or not has_bound:
                 raise line.error(
@@ -166,7 +203,7 @@ class _Reader:
         return None
 
     def _position(self, line: Line) -> int:
-        name = line.text("column")
+        name = _column_name(line)
         try:
             return self._positions[name] if name in self._positions else self._schema.position(name)
         except ValueError as error:

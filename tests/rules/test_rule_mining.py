@@ -57,8 +57,11 @@ def test_counts_of_intervals_and_times_are_exact(messy):
     assert {"day", "size", "colour"} <= set(rules.column)
     for _, lines in rules.groupby("rule"):
         met = np.ones(len(messy), bool)
-        for column, level, low, high in lines[["column", "level", "from", "to"]].to_numpy():
+        tests = lines[["column", "date_part", "level", "from", "to"]].to_numpy()
+        for column, part, level, low, high in tests:
             cells = messy[column]
+            if pd.notna(part):
+                cells = getattr(cells.dt, part.replace("weekday", "day_of_week"))
             met &= (pd.isna(level) or cells == level) & (pd.isna(low) or cells > low)
             met &= pd.isna(high) or cells <= high
         assert met.sum() == lines.premise_count.iloc[0]
