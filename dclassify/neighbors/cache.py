@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from dclassify.engine import settings
-from dclassify.neighbors.index import Index
+from dclassify.neighbors.index import Index as CoordinateIndex
+from dclassify.neighbors.levels import LevelIndex
+
+Index = CoordinateIndex | LevelIndex
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """k nearest neighbours: the public estimators.
 
-Fitting is one round: it finds the scaling (`space`) and keeps the rows (`storage`). They cross the
-network only if the model holds them in memory. Prediction searches them exactly (`voting`).
+Fitting finds the scaling (`space`) and keeps the rows (`storage`). They cross the network
+only if the model holds them in memory. Prediction searches them exactly (`voting`).
 """
 
 import os
@@ -17,15 +17,17 @@ from dclassify.base import (
     check_choice,
     check_integer,
 )
+from dclassify.base.state import require
 from dclassify.data.block import Block
 from dclassify.data.encoding import SCALES
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.engine import Job, together
 from dclassify.io.files import Address
+from dclassify.neighbors.learned_space import learn_space
 from dclassify.neighbors.space import find_space
-from dclassify.neighbors.storage import choose_folder, store_blocks
-from dclassify.neighbors.voting import Electorate
+from dclassify.neighbors.storage import choose_place, store_blocks
+from dclassify.neighbors.voting import Voters
 
 MAX_NEIGHBORS = 100_000
 
@@ -41,14 +43,26 @@ class _KNeighbors(Predictor):
         check_integer("n_neighbors", self.n_neighbors, at_least=1, at_most=MAX_NEIGHBORS)
         check_choice("metric", self.metric, ["euclidean", "manhattan"])
         check_choice("weights", self.weights, ["uniform", "distance"])
-        check_choice("scale", self.scale, SCALES)
+        check_choice("scale", self.scale, ["learned", *SCALES])
         if not isinstance(self.path, str | os.PathLike | None) or self.path == "":
             raise ValueError(f"path must be the address of a folder or None, not {self.path!r}.")
 
+    def _check_state(self) -> None:
+        self.space_.check(self.schema_)
+        require(len(self.blocks_), "the number of training rows")
+        for block in self.blocks_:
+            block.check(self.schema_)
+
     def _learn(self, rows: Rows) -> Job[None]:
-        self.path_ = choose_folder(rows, self.path)
-        jobs: list[Job[Any]] = [find_space(rows, self.scale), store_blocks(rows, self.path_)]
+        place = yield from choose_place(rows, self.path)
+        self.path_ = place if isinstance(place, str) else None
+        if self.scale == "learned":
+            space = learn_space(rows, int(self.n_neighbors), self.metric == "euclidean")
+        else:
+            space = find_space(rows, self.scale)
+        jobs: list[Job[Any]] = [space, store_blocks(rows, place)]
         self.space_, self.blocks_ = yield from together(jobs)
+        self._voters().usable(int(self.n_neighbors))
 
     @property
     def n_samples_fit_(self) -> int:
@@ -56,18 +70,16 @@ class _KNeighbors(Predictor):
 
     def _votes(self, block: Block) -> Floats:
         self._check_parameters()  # most of them may be changed after fitting
-        electorate = Electorate(
-            self.space_,
-            self.blocks_,
-            self.path_,
-            self.schema_.n_classes,
-            len(self.schema_.target_names),
-            squared=self.metric == "euclidean",
-        )
-        return electorate.votes(block.values, int(self.n_neighbors), self.weights == "distance")
+        return self._voters().votes(block.values, int(self.n_neighbors), self.weights == "distance")
+
+    def _voters(self) -> Voters:
+        outputs = (self.schema_.n_classes, len(self.schema_.target_names))
+        return Voters(self.space_, self.blocks_, self.path_, *outputs, self.metric == "euclidean")
 
     def _describe(self) -> list[str]:
-        return [f"Training rows: {self.n_samples_fit_:,}, kept in {self.path_ or 'the model'}"]
+        rows = f"Training rows: {self.n_samples_fit_:,}, kept in {self.path_ or 'the model'}"
+        kept = "none were clearly better" if self.space_.metric is None else "in use"
+        return [rows, f"Learned scales: {kept}"] if self.scale == "learned" else [rows]
 
 
 class KNeighborsClassifier(_KNeighbors, Classifier):
@@ -81,8 +93,10 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
     weights : {"uniform", "distance"}, default "uniform"
         With "distance" a row's weight is divided by its distance, and exact matches share the
         whole vote.
-    scale : {"minmax", "standard", None}, default "minmax"
-        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1.
+    scale : {"robust", "learned", "minmax", "standard", None}, default "robust"
+        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1,
+        and "robust" does so without their outliers. "learned" stretches the directions in which the
+        target changes, if that finds better neighbours for held-out rows, and is else "robust".
     path : str or None, default None
         A folder, at any fsspec address, that keeps the training rows in place of the model.
     class_weight : dict, "balanced" or None, default None
@@ -102,7 +116,7 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
         *,
         metric: str = "euclidean",
         weights: str = "uniform",
-        scale: str | None = "minmax",
+        scale: str | None = "robust",
         path: Address | None = None,
         class_weight: Any = None,
     ) -> None:
@@ -129,8 +143,10 @@ class KNeighborsRegressor(_KNeighbors, Regressor):
     weights : {"uniform", "distance"}, default "uniform"
         With "distance" a row's weight is divided by its distance, and exact matches leave the
         other rows out.
-    scale : {"minmax", "standard", None}, default "minmax"
-        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1.
+    scale : {"robust", "learned", "minmax", "standard", None}, default "robust"
+        How numeric columns are scaled. "minmax" gives them the range that categories have, 0 to 1,
+        and "robust" does so without their outliers. "learned" stretches the directions in which the
+        target changes, if that finds better neighbours for held-out rows, and is else "robust".
     path : str or None, default None
         A folder, at any fsspec address, that keeps the training rows in place of the model.
 
@@ -148,7 +164,7 @@ class KNeighborsRegressor(_KNeighbors, Regressor):
         *,
         metric: str = "euclidean",
         weights: str = "uniform",
-        scale: str | None = "minmax",
+        scale: str | None = "robust",
         path: Address | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors

@@ -24,13 +24,14 @@ def no_neighbors(n_queries: int, k: int, width: int) -> Nearest:
 
 
 def merge_equal_rows(
-    coordinates: np.ndarray, slots: np.ndarray, amounts: np.ndarray, width: int
+    coordinates: np.ndarray, first_outputs: np.ndarray, votes: np.ndarray
 ) -> Points:
-    """Row i adds `amounts[i, j]` to entry `slots[i, j]` of the votes of its point."""
-    numbers, firsts = number_distinct(coordinates.view(np.uint64))
-    cells = numbers[:, None] * width + slots
-    votes = np.bincount(cells.ravel(), amounts.ravel(), len(firsts) * width).reshape(-1, width)
-    return Points(coordinates.take(firsts, axis=0), np.bincount(numbers), votes)
+    """One point for all the rows that have the same coordinates and vote for the same outputs."""
+    keys = np.column_stack([coordinates, first_outputs])
+    numbers, firsts = number_distinct(np.ascontiguousarray(keys).view(np.uint64))
+    sums = np.column_stack([np.bincount(numbers, each) for each in votes.T])
+    outputs = first_outputs[firsts].astype(np.int64)
+    return Points(coordinates.take(firsts, axis=0), np.bincount(numbers), outputs, sums)
 
 
 class Index:
@@ -42,7 +43,8 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (*self.points, *self.tree))
+        factors = self.points.coordinates.nbytes // 2  # about; they are made when first needed
+        return factors + sum(array.nbytes for array in (*self.points, *self.tree))
 
     def search(self, queries: np.ndarray, nearest: Nearest) -> None:
         """Improve `nearest` with these points."""

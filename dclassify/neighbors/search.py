@@ -28,10 +28,14 @@ class Metric(NamedTuple):
 
 
 class Points(NamedTuple):
-    """Distinct coordinates, how many rows lie at each, and the sum of those rows' votes."""
+    """Distinct pairs of coordinates and class, and how many rows each stands for.
+
+    A point adds its `votes`, the sum of its rows', to an answer's votes from `first_outputs` on.
+    """
 
     coordinates: np.ndarray
     counts: np.ndarray
+    first_outputs: np.ndarray
     votes: np.ndarray
 
 
@@ -47,7 +51,7 @@ class Nearest(NamedTuple):
 
 
 @_reordered
-def _distance(metric: Metric, points: np.ndarray, point: int, query: np.ndarray) -> float:
+def distance_to(metric: Metric, points: np.ndarray, point: int, query: np.ndarray) -> float:
     total, row = 0.0, np.uint64(point)
     if metric.squared:
         for column in range(metric.n_numbers):
@@ -74,7 +78,7 @@ def _distance_to_box(metric: Metric, boxes: np.ndarray, node: int, query: np.nda
 
 
 @kernel_with(forceinline=True)
-def _admit(best: np.ndarray, distance: float, count: int) -> float:
+def admit(best: np.ndarray, distance: float, count: int) -> float:
     """Put `count` copies of `distance` among the `best`; return how far a neighbour may now be."""
     slot = len(best) - 1
     while slot >= 0 and best[slot] > distance:
@@ -93,8 +97,8 @@ def _slot(best: np.ndarray, distance: float) -> int:
 
 
 @kernel
-def _record(
-    nearest: Nearest, query: int, best: np.ndarray, found: tuple, count: int, votes: np.ndarray
+def record_found(
+    nearest: Nearest, query: int, best: np.ndarray, found: tuple, count: int, points: Points
 ) -> None:
     """Make `best` the query's distances, and add the votes of the `found` points still in reach."""
     distances, tally = nearest
@@ -105,15 +109,15 @@ def _record(
         distances[query, old] = best[old]
         new = _slot(best, distance) if distance < np.inf else old
         if new != old or reach < distance < np.inf:
-            for output in range(votes.shape[1]):
+            for output in range(tally.shape[2]):
                 if distance <= reach and new != old:
                     tally[query, new, output] += tally[query, old, output]
                 tally[query, old, output] = 0.0
     for i in range(count):
         if lengths[i] <= reach:
-            slot = _slot(best, lengths[i])
-            for output in range(votes.shape[1]):
-                tally[query, slot, output] += votes[numbers[i], output]
+            slot, first = _slot(best, lengths[i]), points.first_outputs[numbers[i]]
+            for output in range(points.votes.shape[1]):
+                tally[query, slot, first + output] += points.votes[numbers[i], output]
 
 
 @kernel
@@ -151,12 +155,12 @@ def search_tree(
                 continue
             work += nodes[node, STOP] - nodes[node, START]
             for at in range(nodes[node, START], nodes[node, STOP]):
-                distance = _distance(metric, coordinates, at, query)
+                distance = distance_to(metric, coordinates, at, query)
                 if distance <= reach:
                     numbers[count], lengths[count] = order[at], distance
                     count += 1
-                    reach = _admit(best, distance, points.counts[order[at]])
-        _record(nearest, i, best, (numbers, lengths), count, points.votes)
+                    reach = admit(best, distance, points.counts[order[at]])
+        record_found(nearest, i, best, (numbers, lengths), count, points)
     return work
 
 
@@ -193,11 +197,11 @@ def search_bounds(
             for point in range(start, stop):
                 if bounds[i, point] > limit:
                     continue
-                distance = _distance(metric, points.coordinates, point, query)
+                distance = distance_to(metric, points.coordinates, point, query)
                 if distance <= reach:
                     numbers[count], lengths[count] = point, distance
                     count += 1
-                    reach = _admit(best, distance, points.counts[point])
+                    reach = admit(best, distance, points.counts[point])
                     limit = np.float32(reach / unit)
         if count:
-            _record(nearest, i, best, (numbers, lengths), count, points.votes)
+            record_found(nearest, i, best, (numbers, lengths), count, points)

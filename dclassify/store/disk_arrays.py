@@ -8,6 +8,7 @@ folder, and one that a killed process left behind is deleted when the next is ma
 import fcntl
 import os
 import shutil
+import socket
 import tempfile
 import uuid
 import weakref
@@ -20,7 +21,8 @@ import numpy as np
 
 from dclassify.engine import settings
 
-_PREFIX, _LOCK = "dclassify-arrays-", "lock"
+# Only the machine that made a folder deletes it, since some network disks keep locks per machine.
+_PREFIX, _LOCK = f"dclassify-arrays-{socket.gethostname()}+", "lock"
 _HELD: weakref.WeakValueDictionary[Path, "ArrayFolder"] = weakref.WeakValueDictionary()
 
 
@@ -91,7 +93,8 @@ def _hold(path: Path) -> ArrayFolder:
 
 def _release(lock: int, path: Path) -> None:
     os.close(lock)
-    _delete_unless_held(path)
+    if path.name.startswith(_PREFIX):
+        _delete_unless_held(path)
 
 
 def _delete_unless_held(path: Path) -> None:

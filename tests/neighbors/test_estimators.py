@@ -1,10 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import neighbors
 
 import dclassify as dc
-from dclassify.neighbors import voting
+from dclassify.neighbors import learned_space, voting
+from dclassify.svm.metric import Metric
 
 NUMBERS = ["size", "noise"]
 FEATURES = [*NUMBERS, "colour"]
@@ -115,3 +118,69 @@ def test_one_neighbour_on_letter(shared_table):
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         dc.KNeighborsClassifier(**bad).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_the_search_for_many_classes_gives_the_same_votes(messy, monkeypatch, metric):
+    X = messy[FEATURES].assign(shade=(messy["noise"] * 3).round().astype(str) + "th")
+    model = dc.KNeighborsClassifier(7, metric=metric, weights="distance")
+    expected = model.fit(X[:300], messy["target"][:300]).predict_proba(X[280:])
+    monkeypatch.setattr(voting, "MANY_CLASSES", 2)
+    found = model.fit(X[:300], messy["target"][:300]).predict_proba(X[280:])
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_many_classes_and_levels_take_little_memory():
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 5000, 50_000)
+    X = pd.DataFrame({"code": [f"c{code}" for code in codes], "x": random.normal(size=len(codes))})
+    model = dc.KNeighborsClassifier().fit(X, codes % 1000)
+    model.predict(X[:2])  # loads the kernels
+    model.set_params(metric="manhattan")  # so that the index is built again
+    tracemalloc.start()
+    predicted = model.predict(X[:1000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (predicted == codes[:1000] % 1000).mean() > 0.99
+    assert peak < 150e6  # the rows' class shares alone would take 400 MB
+
+
+@pytest.mark.parametrize("kind", [dc.KNeighborsClassifier, dc.KNeighborsRegressor])
+def test_a_gap_is_evidence(kind):
+    X, y = np.random.default_rng(0).normal(size=(600, 3)), np.arange(600) % 2
+    X[y == 1, 0] = np.nan
+    assert kind().fit(X[:400], y[:400]).score(X[400:], y[400:]) == 1
+
+
+def test_one_wild_value_does_not_hide_its_column():
+    X = np.random.default_rng(0).normal(size=(1500, 4))
+    y = X[:, 0] > 0
+    X[5, 0] = 999_999
+    assert dc.KNeighborsClassifier().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.92
+
+
+@pytest.mark.parametrize("kind", [dc.KNeighborsClassifier, dc.KNeighborsRegressor])
+def test_learned_scales_shrink_the_columns_that_do_not_matter(
+    kind, small_blocks, on_cluster, tmp_path
+):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(1200, 12))).add_prefix("x")
+    y = (X["x0"] * X["x1"] > 0).astype(int)
+    X = X.assign(kind=random.choice(list("abc"), len(X)), x2=X["x2"].mask(X["x3"] > 1))
+    plain = kind().fit(X[:900], y[:900])
+    model = kind(scale="learned").fit(X[:900], y[:900])
+    assert model.score(X[900:], y[900:]) > plain.score(X[900:], y[900:]) + 0.15
+    with on_cluster():
+        dc.save(kind(scale="learned").fit(X[:900], y[:900]), tmp_path / "m.dcm")
+    np.testing.assert_array_equal(dc.load(tmp_path / "m.dcm").predict(X), model.predict(X))
+
+
+def test_learned_scales_that_find_worse_neighbours_are_dropped(monkeypatch):
+    def misleading(rows, encoder):
+        yield from ()
+        return Metric.of_scales(np.array([0.01, 1, 1])), 1.0
+
+    monkeypatch.setattr(learned_space, "learn_metric", misleading)
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    model = dc.KNeighborsClassifier(scale="learned").fit(X, X[:, 0] > 0)
+    assert "none were clearly better" in model.describe()

@@ -1,3 +1,4 @@
+import gc
 import pickle
 from contextlib import nullcontext
 
@@ -40,14 +41,20 @@ def test_any_fsspec_address_will_do(table):
     np.testing.assert_array_equal(model.predict(X[:99]), y[:99])
 
 
-def test_a_table_too_large_for_memory_goes_to_a_folder(table, tmp_path):
+def test_rows_too_large_for_memory_are_private_and_saved_with_the_model(table, tmp_path):
     X, y = table
-    with dask.config.set({"dclassify.memory": "1MB", "temporary-directory": str(tmp_path)}):
-        with pytest.warns(UserWarning, match="too large to hold"):
-            model = dc.KNeighborsClassifier(1).fit(X, y)
+    scratch = tmp_path / "scratch"
+    with dask.config.set({"dclassify.memory": "1MB", "temporary-directory": str(scratch)}):
+        model = dc.KNeighborsClassifier(1).fit(X, y)
         np.testing.assert_array_equal(model.predict(X[:99]), y[:99])
-    assert model.path_ == str(tmp_path / "dclassify-rows")
+    (folder,) = scratch.glob("dclassify-arrays-*")
+    assert folder.stat().st_mode & 0o077 == 0
     assert len(pickle.dumps(model)) < X.nbytes / 20
+    dc.save(model, tmp_path / "m.dcm")
+    del model
+    gc.collect()
+    assert not folder.exists()
+    np.testing.assert_array_equal(dc.load(tmp_path / "m.dcm").predict(X[:99]), y[:99])
 
 
 def test_members_on_workers_share_one_copy_in_the_folder(table, tmp_path, on_cluster):
