@@ -19,6 +19,8 @@ from dclassify.engine import Job, stop_if_cancelled, summarise
 from dclassify.networks.backprop import Architecture
 from dclassify.networks.objective import Source
 
+Layer = Callable[[np.ndarray], Floats]  # from encoded rows to the values of its units
+
 _TILE_ROWS = 512
 _RIDGES = np.logspace(0, -11, 45)  # per row; below these, rounding decides the fit
 _CAUTION = 1.2  # counting each degree of freedom more than once guards against rare overfits
@@ -28,10 +30,20 @@ class Fit(NamedTuple):
     layer: Floats  # a row per output, which ends in its bias
     loss: float
     weight_decay: float
+    n_rows: int
+    mean: Floats  # of the hidden values
+    whitening: Floats  # times its transpose, the inverse of their covariance plus the ridge
+
+    def leave_one_out(self, hidden: Floats, goals: np.ndarray, weights: Floats) -> Floats:
+        """The outputs of training rows, each as if the layer had been fitted without that row."""
+        distances = (((hidden - self.mean) @ self.whitening) ** 2).sum(axis=1)
+        leverages = np.minimum(weights * (1 + distances) / self.n_rows, 1 - 1e-9)[:, None]
+        outputs = hidden @ self.layer[:, :-1].T + self.layer[:, -1]
+        return (outputs - leverages * goals) / (1 - leverages)
 
 
 def least_squares(
-    net: Architecture, hidden: Callable[[np.ndarray], Floats], source: Source, decay: float | None
+    net: Architecture, hidden: Layer, source: Source, decay: float | None
 ) -> Job[Fit]:
     """The best output layer. If `decay` is None, it is chosen here."""
     m, n = net.n_hidden, source.n_rows
@@ -53,12 +65,11 @@ def least_squares(
     weights = (axes @ (loadings / (spectrum + ridge)[:, None])).T
     layer = np.column_stack([weights, means[m + 1 :] - weights @ means[:m]])
     loss = max(variance - strengths @ (1 / (spectrum + ridge)), 0) / 2
-    return Fit(layer, float(loss), float(ridge * source.evidence))
+    whitening = axes / np.sqrt(spectrum + ridge)
+    return Fit(layer, float(loss), float(ridge * source.evidence), n, means[:m], whitening)
 
 
-def _block_products(
-    net: Architecture, hidden: Callable[[np.ndarray], Floats], source: Source, block: Block
-) -> Floats:
+def _block_products(net: Architecture, hidden: Layer, source: Source, block: Block) -> Floats:
     products = np.zeros((net.n_hidden + 1 + net.n_outputs,) * 2)
     for inputs, target, weight in source.runs(block):
         for tile in slices(len(weight), _TILE_ROWS):

@@ -4,14 +4,16 @@ RPROP is the variant iRprop- of Igel and Huesken (2000). L-BFGS is the two-loop 
 Nocedal (1980) with a backtracking line search, which nearly always accepts its first trial.
 """
 
-from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from dclassify.data.types import Floats
-from dclassify.engine import Job
+from dclassify.engine import Job, settings
 from dclassify.networks.history import History
 from dclassify.networks.objective import Objective, Point
+from dclassify.records import stored_as
 
 _FIRST_STEP, _SMALLEST_STEP, _LARGEST_STEP = 0.02, 1e-9, 1.0
 _GROW, _SHRINK = 1.2, 0.5
@@ -21,43 +23,75 @@ _MAX_TRIALS = 12
 _WINDOW = 10  # iterations over which progress is judged
 
 
-def rprop(objective: Objective, history: History, max_iter: int) -> Job[History]:
-    """Move each parameter by its own step, which grows while its derivative keeps its sign."""
-    parameters = history.parameters
-    steps, signs = np.full(len(parameters), _FIRST_STEP), np.zeros(len(parameters))
-    for _ in range(max_iter):
-        point = yield from objective.at(parameters)
-        if _record_and_stop(history, point):
-            break
-        agreement = signs * np.sign(point.gradient)
-        steps *= np.select([agreement > 0, agreement < 0], [_GROW, _SHRINK], 1.0)
+@stored_as("networks.RpropState")
+@dataclass
+class _RpropState:
+    history: History
+    parameters: Floats
+    steps: Floats
+    signs: Floats
+
+
+@stored_as("networks.LbfgsState")
+@dataclass
+class _LbfgsState:
+    history: History
+    point: Point | None = None
+    changes: list[tuple[Floats, Floats]] = field(default_factory=list)  # of parameters and gradient
+
+
+@dataclass(frozen=True)
+class _FullBatch:
+    objective: Objective
+    max_iter: int
+
+    def is_done(self, state: Any) -> bool:
+        history = state.history
+        return history.stop_reason != "max_iter" or len(history.records) >= self.max_iter
+
+
+class Rprop(_FullBatch):
+    """Moves each parameter by its own step, which grows while its derivative keeps its sign."""
+
+    def start(self, history: History) -> _RpropState:
+        size = len(history.parameters)
+        return _RpropState(history, history.parameters, np.full(size, _FIRST_STEP), np.zeros(size))
+
+    def step(self, state: _RpropState) -> Job[_RpropState]:
+        point = yield from self.objective.at(state.parameters)
+        _record(state.history, point)
+        agreement = state.signs * np.sign(point.gradient)
+        steps = state.steps * np.select([agreement > 0, agreement < 0], [_GROW, _SHRINK], 1.0)
         steps = steps.clip(_SMALLEST_STEP, _LARGEST_STEP)
         signs = np.sign(point.gradient) * (agreement >= 0)
-        parameters = parameters - signs * steps
-    return history
+        return _RpropState(state.history, state.parameters - signs * steps, steps, signs)
 
 
-def lbfgs(objective: Objective, history: History, max_iter: int) -> Job[History]:
+class Lbfgs(_FullBatch):
     """Quasi-Newton steps, with curvature from the latest changes of parameters and gradient."""
-    point = yield from objective.at(history.parameters)
-    changes: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-    for _ in range(max_iter):
-        better = yield from _line_search(objective, point, _direction(point.gradient, changes))
-        if _record_and_stop(history, better):
-            break
+
+    def start(self, history: History) -> _LbfgsState:
+        if 2 * _MEMORY * history.parameters.nbytes > settings.memory() / 2:
+            raise ValueError(
+                f"solver='lbfgs' keeps {2 * _MEMORY} copies of the {len(history.parameters):,} "
+                "weights, which do not fit in memory. Use fewer units, or another solver."
+            )
+        return _LbfgsState(history)
+
+    def step(self, state: _LbfgsState) -> Job[_LbfgsState]:
+        history, changes = state.history, state.changes
+        point = state.point or (yield from self.objective.at(history.parameters))
+        better = yield from _line_search(self.objective, point, _direction(point.gradient, changes))
+        _record(history, better)
         step, turn = better.parameters - point.parameters, better.gradient - point.gradient
         if step @ turn > 1e-10 * (turn @ turn):
-            changes.append((step, turn))
-        elif changes:  # no positive curvature here, so the old pairs mislead
-            changes.clear()
-        elif better is point:
+            return _LbfgsState(history, better, [*changes, (step, turn)][-_MEMORY:])
+        if better is point and not changes and history.stop_reason == "max_iter":
             history.stop_reason = "converged"
-            break
-        point = better
-    return history
+        return _LbfgsState(history, better)  # no positive curvature here, so the old pairs mislead
 
 
-def _direction(gradient: Floats, changes: deque[tuple[Floats, Floats]]) -> Floats:
+def _direction(gradient: Floats, changes: list[tuple[Floats, Floats]]) -> Floats:
     if not changes:
         return -gradient / max(1.0, float(np.linalg.norm(gradient)))
     direction, shares = -gradient, []
@@ -82,9 +116,8 @@ def _line_search(objective: Objective, start: Point, direction: Floats) -> Job[P
     return start
 
 
-def _record_and_stop(history: History, point: Point) -> bool:
+def _record(history: History, point: Point) -> None:
     history.add(point.parameters, point.loss, point.validation_loss)
     recent = [loss for loss, _ in history.records[-_WINDOW - 1 :]]
     if len(recent) > _WINDOW and max(recent) - min(recent) <= _WINDOW * history.tol * point.loss:
         history.stop_reason = "converged"
-    return history.stop_reason != "max_iter"

@@ -53,7 +53,9 @@ def gaussian_values(factors: Floats, inputs: np.ndarray) -> Floats:
 def _cluster_block(
     source: Source, by_class: bool, radius: float, limit: int, block: Block
 ) -> Clustering:
-    found = Clustering(single_rows(np.empty((0, source.encoder.width)), *np.empty((2, 0))), radius)
+    found = Clustering(
+        single_rows(np.empty((0, source.coordinates.width)), *np.empty((2, 0))), radius
+    )
     for inputs, target, weight in source.runs(block):
         classes = target[:, 0] if by_class else np.zeros(len(weight))
         found = merge_clusterings(found, Clustering(single_rows(inputs, weight, classes), 0), limit)

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from dclassify.records import stored_as
 
+
+@stored_as("networks.History")
 @dataclass
 class History:
     """Keeps the parameters with the least validation loss or, with no such loss, the latest."""
@@ -23,7 +26,7 @@ class History:
         if not math.isfinite(loss):
             raise ValueError(
                 "Training diverged: the loss is no longer finite. "
-                "Use scale='standard', or a lower learning_rate."
+                "Use scale='robust', or a lower learning_rate."
             )
         self.records.append((loss, validation_loss))
         self.waited = self.waited + 1 if validation_loss >= self.least * (1 - self.tol) else 0

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dclassify.base import check_integer, check_number
+from dclassify.base.state import require_array
 from dclassify.data.encoding import Encoder
 from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import Schema
@@ -20,12 +21,13 @@ from dclassify.engine import Job
 from dclassify.networks.backprop import Architecture
 from dclassify.networks.base import (
     MAX_PARAMETERS,
-    Layer,
     Network,
     NetworkClassifier,
     NetworkRegressor,
 )
+from dclassify.networks.closed_form import Layer
 from dclassify.networks.objective import Objective
+from dclassify.store.checkpoint import open_checkpoint
 
 _LEARNING_RATE = 0.03
 _USUAL_FAN_IN = 100
@@ -40,8 +42,15 @@ class _NeuralNetwork(Network):
         check_number("weight_decay", self.weight_decay, at_least=0)
         super()._check_parameters()
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        shape = [self.output_weights_.shape[1], self.encoder_.width]
+        require_array("the hidden weights", self.hidden_weights_, float, shape)
+        require_array("the hidden biases", self.hidden_biases_, float, shape[:1])
+
     def _learn(self, rows: Rows) -> Job[None]:
-        seed = self._seed()
+        checkpoint = yield from open_checkpoint(self, rows, self._seed(), free=())
+        seed = checkpoint.seed
         sources = yield from self._sources(rows, self.early_stopping, seed)
         net = self._architecture(self.n_hidden)
         # Adam moves all weights about equally far, so a unit with more of them moves further.
@@ -49,7 +58,7 @@ class _NeuralNetwork(Network):
         rate = _LEARNING_RATE * math.sqrt(_USUAL_FAN_IN / fan_in)
         objective = Objective(net, *sources, self.weight_decay)
         start = _random_start(net, _input_ranks(self.encoder_, rows.schema), seed)
-        parameters = yield from self._minimise(objective, start, rate, seed)
+        parameters = yield from self._minimise(objective, start, rate, checkpoint)
         first, second = np.split(parameters, [net.n_hidden * (net.n_inputs + 1)])
         first, second = first.reshape(net.n_hidden, -1), second.reshape(net.n_outputs, -1)
         self.hidden_weights_ = first[:, :-1].copy()
@@ -115,12 +124,14 @@ class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):
         The share of rows held out.
     n_iter_no_change : int, default 10
         How many iterations without progress on them end training.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"robust", "standard", "minmax", None}, default "robust"
+        How numeric columns are scaled. "robust" is "standard" without the outliers.
     class_weight : dict, "balanced" or None, default None
         A factor on the weight of each class's rows.
     random_state : int or None, default None
         Seeds the first weights, the order of the rows and which are held out.
+    checkpoint : path or None, default None
+        A folder where training saves its progress. The same fit resumes from it.
 
     Attributes
     ----------
@@ -148,9 +159,10 @@ class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         class_weight: Any = None,
         random_state: Any = None,
+        checkpoint: Any = None,
     ) -> None:
         self.n_hidden = n_hidden
         self.output = output
@@ -167,6 +179,7 @@ class NeuralNetworkClassifier(_NeuralNetwork, NetworkClassifier):
         self.scale = scale
         self.class_weight = class_weight
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
 
 class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
@@ -199,10 +212,12 @@ class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
         The share of rows held out.
     n_iter_no_change : int, default 10
         How many iterations without progress on them end training.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"robust", "standard", "minmax", None}, default "robust"
+        How numeric columns are scaled. "robust" is "standard" without the outliers.
     random_state : int or None, default None
         Seeds the first weights, the order of the rows and which are held out.
+    checkpoint : path or None, default None
+        A folder where training saves its progress. The same fit resumes from it.
 
     Attributes
     ----------
@@ -230,8 +245,9 @@ class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         random_state: Any = None,
+        checkpoint: Any = None,
     ) -> None:
         self.n_hidden = n_hidden
         self.output = output
@@ -247,3 +263,4 @@ class NeuralNetworkRegressor(_NeuralNetwork, NetworkRegressor):
         self.n_iter_no_change = n_iter_no_change
         self.scale = scale
         self.random_state = random_state
+        self.checkpoint = checkpoint

@@ -13,12 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dclassify.data.block import Block
-from dclassify.data.encoding import Encoder
 from dclassify.data.inputs import slices
+from dclassify.data.table import Totals
 from dclassify.data.types import Floats, Integers
 from dclassify.data.weightings import Weighting
 from dclassify.engine import Job, stop_if_cancelled, summarise
 from dclassify.networks.backprop import TILE_ROWS, Architecture, Examples, summed_loss
+from dclassify.records import stored_as
+from dclassify.svm.metric import Coordinates
 
 MAX_RUN_CELLS = 2**20
 
@@ -26,26 +28,39 @@ _LEAST_WEIGHT = 1e-12  # a lighter row changes nothing, and would bring slow sub
 _LARGEST_DECAY = 1e6  # leaves nothing of the weights, and is still safe to square in float32
 
 
+class TargetScale(NamedTuple):
+    """A target is clipped to `bounds`, and becomes (target - shift) / spread. Classes stay."""
+
+    shift: Floats = np.zeros(1)
+    spread: Floats = np.ones(1)
+    bounds: Floats = np.array([-np.inf, np.inf])
+
+    def apply(self, target: np.ndarray) -> Floats:
+        return (target.clip(*self.bounds) - self.shift) / np.where(self.spread > 0, self.spread, 1)
+
+
 @dataclass(frozen=True)
 class Source:
     """Turns blocks into examples, with weights that average 1 over its `n_rows` rows."""
 
     weighting: Weighting
-    n_rows: int
-    total_weight: float
-    encoder: Encoder
+    totals: Totals
+    coordinates: Coordinates
     spread: float  # about how far an encoded row lies from the mean row
-    target_shift: Floats
-    target_spread: Floats
+    target_scale: TargetScale
+
+    @property
+    def n_rows(self) -> int:
+        return self.totals.n_rows
 
     def weights(self, block: Block) -> Floats:
-        return self.weighting.weights(block) / (self.total_weight / self.n_rows)
+        return self.weighting.weights(block) / (self.totals.weight / self.n_rows)
 
     def runs(self, block: Block) -> Iterator[Examples]:
         """The rows of positive weight, in order, a bounded number at a time."""
         weights = self.weights(block)
         used = None if weights.all() else np.flatnonzero(weights)
-        size = max(TILE_ROWS, MAX_RUN_CELLS // self.encoder.width)
+        size = max(TILE_ROWS, MAX_RUN_CELLS // self.coordinates.width)
         for some in slices(int(np.count_nonzero(weights)), size):
             stop_if_cancelled()
             rows = some if used is None else used[some]
@@ -53,10 +68,9 @@ class Source:
 
     def examples(self, block: Block, rows: Integers | slice, weights: Floats) -> Examples:
         """Some rows of the block, with the given weights."""
-        offsets = block.target.reshape(len(block), -1)[rows] - self.target_shift
-        target = offsets / np.where(self.target_spread > 0, self.target_spread, 1)
+        target = self.target_scale.apply(block.target.reshape(len(block), -1)[rows])
         return Examples(
-            self.encoder.transform(block.values[rows]),
+            self.coordinates.transform(block.values[rows]),
             np.ascontiguousarray(target, np.float32),
             np.maximum(weights, _LEAST_WEIGHT).astype(np.float32),
         )
@@ -64,9 +78,10 @@ class Source:
     @property
     def evidence(self) -> float:
         """The weight that decay is set against: small weights do not make a table smaller."""
-        return max(self.total_weight, self.n_rows)
+        return max(self.totals.weight, self.n_rows)
 
 
+@stored_as("networks.Point")
 class Point(NamedTuple):
     """Parameters, with the objective there. `validation_loss` is NaN if no rows are held out."""
 

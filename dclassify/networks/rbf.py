@@ -9,14 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.base import check_integer, check_number
+from dclassify.base import check_integer, check_number, warn_if_set
+from dclassify.base.state import require, require_array
 from dclassify.data.table import Rows
-from dclassify.engine import Job, warn
-from dclassify.networks.base import Layer, Network, NetworkClassifier, NetworkRegressor
-from dclassify.networks.closed_form import least_squares
-from dclassify.networks.gaussians import exponent_factors, gaussian_values, place_units
+from dclassify.data.types import Floats
+from dclassify.engine import Job, on_lead, warn
+from dclassify.networks.backprop import Architecture
+from dclassify.networks.base import (
+    ADAM_PARAMETERS,
+    EARLY_STOPPING_PARAMETERS,
+    Network,
+    NetworkClassifier,
+    NetworkRegressor,
+)
+from dclassify.networks.calibration import Calibration, calibrate
+from dclassify.networks.closed_form import Layer, least_squares
+from dclassify.networks.gaussians import Units, exponent_factors, gaussian_values, place_units
 from dclassify.networks.history import History
 from dclassify.networks.objective import Objective, Source
+from dclassify.store.checkpoint import Checkpoint, open_checkpoint
 
 MAX_UNITS = 10_000
 
@@ -26,6 +37,7 @@ _ITERATIVE_DECAY = 0.001
 
 class _RBFNetwork(Network):
     _solvers = ("auto", "closed_form", *Network._solvers)
+    _scales = ("learned", *Network._scales)
 
     radius: float | str
     max_units: int
@@ -41,32 +53,49 @@ class _RBFNetwork(Network):
         if self.solver == "closed_form" and self.output != "linear":
             raise ValueError("solver='closed_form' needs output='linear'. Use solver='auto'.")
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        shape = [self.output_weights_.shape[1], self.encoder_.width]
+        require_array("the centres", self.centres_, float, shape)
+        require_array("the variances", self.variances_, float, shape[:1])
+        require((self.variances_ > 0).all(), "a variance")
+
     def _learn(self, rows: Rows) -> Job[None]:
-        seed = self._seed()
+        checkpoint = yield from open_checkpoint(self, rows, self._seed(), free=())
+        seed = checkpoint.seed
         direct = self.output == "linear" and self.solver in ("auto", "closed_form")
         hold_out = self.early_stopping and not direct
         training, validation = yield from self._sources(rows, hold_out, seed)
-        yield from self._place_units(training)
+        yield from self._place_units(training, checkpoint)
         factors = exponent_factors(self.centres_, self.variances_)
         net = self._architecture(len(factors), factors)
         decay = None if isinstance(self.weight_decay, str) else self.weight_decay
         if direct:
-            fit = yield from least_squares(net, partial(gaussian_values, factors), training, decay)
-            layer, self.weight_decay_ = fit.layer, fit.weight_decay
-            history = History(layer, self.n_iter_no_change, self.tol, records=[(fit.loss, np.nan)])
+            unused = ["early_stopping", *EARLY_STOPPING_PARAMETERS, *ADAM_PARAMETERS]
+            warn_if_set(self, unused, "on the closed form; set solver='adam'")
+            calibrates = net.classifies and rows.schema.revision > 1
+            start = partial(_closed_form, net, factors, training, decay, calibrates)
+            layer, loss, self.weight_decay_, calibration = yield from on_lead(start)
+            if calibration is not None:
+                self.calibration_ = calibration
+            history = History(layer, self.n_iter_no_change, self.tol, records=[(loss, np.nan)])
             self.history_, self.stop_reason_ = history.frame(), "converged"
         else:
             self.weight_decay_ = _ITERATIVE_DECAY if decay is None else decay
             objective = Objective(net, training, validation, self.weight_decay_)
-            start = np.zeros(net.n_outputs * (net.n_hidden + 1))
-            parameters = yield from self._minimise(objective, start, _LEARNING_RATE, seed)
+            zeros = np.zeros(net.n_outputs * (net.n_hidden + 1))
+            parameters = yield from self._minimise(objective, zeros, _LEARNING_RATE, checkpoint)
             layer = parameters.reshape(net.n_outputs, -1)
         self.output_weights_, self.output_biases_ = layer[:, :-1].copy(), layer[:, -1].copy()
 
-    def _place_units(self, source: Source) -> Job[None]:
+    def _place_units(self, source: Source, checkpoint: Checkpoint) -> Job[None]:
         radius = None if isinstance(self.radius, str) else float(self.radius)
         by_class = self._task == "classification"
-        units = yield from place_units(source, by_class, radius, int(self.max_units))
+        if "units" in checkpoint:
+            units = Units(*checkpoint.load("units"))
+        else:
+            units = yield from place_units(source, by_class, radius, int(self.max_units))
+            checkpoint.save("units", tuple(units))
         self.centres_, self.variances_ = units.centres, units.variances * self.width**2
         self.radius_ = units.radius
         if radius is not None and units.radius > radius:
@@ -80,7 +109,19 @@ class _RBFNetwork(Network):
 
     def _describe(self) -> list[str]:
         settings = f"Radius: {self.radius_:.4g}; weight decay: {self.weight_decay_:.4g}"
-        return [*super()._describe(), settings]
+        kept = "none were clearly better" if self.metric_ is None else "in use"
+        learned = [f"Learned scales: {kept}"] if self.scale == "learned" else []
+        return [*super()._describe(), settings, *learned]
+
+
+def _closed_form(
+    net: Architecture, factors: Floats, source: Source, decay: float | None, calibrates: bool
+) -> Job[tuple[Floats, float, float, Calibration | None]]:
+    """The output layer, its loss and its weight decay, and its calibration if that is wanted."""
+    hidden = partial(gaussian_values, factors)
+    fit = yield from least_squares(net, hidden, source, decay)
+    calibration = (yield from calibrate(fit, hidden, source)) if calibrates else None
+    return fit.layer, fit.loss, fit.weight_decay, calibration
 
 
 class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
@@ -120,17 +161,21 @@ class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
         The share of rows held out.
     n_iter_no_change : int, default 10
         How many iterations without progress on them end training.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"robust", "learned", "standard", "minmax", None}, default "robust"
+        How numeric columns are scaled. "robust" is "standard" without the outliers. "learned" then
+        stretches the directions in which the target changes, if held-out rows agree.
     class_weight : dict, "balanced" or None, default None
         A factor on the weight of each class's rows.
     random_state : int or None, default None
         Seeds the order of the rows for Adam, and which are held out.
+    checkpoint : path or None, default None
+        A folder where training saves its progress. The same fit resumes from it.
 
     Attributes
     ----------
     centres_, variances_ : arrays of units by encoded inputs, and of units
     radius_, weight_decay_ : the values that were used
+    metric_ : the learned map of the encoded inputs, in which the centres lie, or None
     output_weights_, output_biases_ : arrays of outputs by units, and of outputs
     history_ : DataFrame
         Per iteration, the loss and, with early stopping, the validation loss.
@@ -156,9 +201,10 @@ class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         class_weight: Any = None,
         random_state: Any = None,
+        checkpoint: Any = None,
     ) -> None:
         self.radius = radius
         self.max_units = max_units
@@ -177,6 +223,7 @@ class RBFNetworkClassifier(_RBFNetwork, NetworkClassifier):
         self.scale = scale
         self.class_weight = class_weight
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
 
 class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
@@ -216,15 +263,19 @@ class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
         The share of rows held out.
     n_iter_no_change : int, default 10
         How many iterations without progress on them end training.
-    scale : {"standard", "minmax", None}, default "standard"
-        How numeric columns are scaled.
+    scale : {"robust", "learned", "standard", "minmax", None}, default "robust"
+        How numeric columns are scaled. "robust" is "standard" without the outliers. "learned" then
+        stretches the directions in which the target changes, if held-out rows agree.
     random_state : int or None, default None
         Seeds the order of the rows for Adam, and which are held out.
+    checkpoint : path or None, default None
+        A folder where training saves its progress. The same fit resumes from it.
 
     Attributes
     ----------
     centres_, variances_ : arrays of units by encoded inputs, and of units
     radius_, weight_decay_ : the values that were used
+    metric_ : the learned map of the encoded inputs, in which the centres lie, or None
     output_weights_, output_biases_ : arrays of outputs by units, and of outputs
     history_ : DataFrame
         Per iteration, the loss and, with early stopping, the validation loss.
@@ -250,8 +301,9 @@ class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
-        scale: str | None = "standard",
+        scale: str | None = "robust",
         random_state: Any = None,
+        checkpoint: Any = None,
     ) -> None:
         self.radius = radius
         self.max_units = max_units
@@ -269,3 +321,4 @@ class RBFNetworkRegressor(_RBFNetwork, NetworkRegressor):
         self.n_iter_no_change = n_iter_no_change
         self.scale = scale
         self.random_state = random_state
+        self.checkpoint = checkpoint

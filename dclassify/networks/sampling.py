@@ -61,9 +61,10 @@ class Samples:
             return self._draw(number, block)
         if (kept := block.recall(number, self.scope)) is not None:
             return kept
-        for later in range(number + 1, self.count):
-            block.keep(later, self._draw(later, block), self.scope)
-        return self._draw(number, block)
+        pieces = [self._draw(later, block) for later in range(number, self.count)]
+        for later, piece in enumerate(pieces, number):
+            block.keep(later, piece, self.scope)
+        return pieces[0]
 
     def _draw(self, number: int, block: Block) -> Drawn:
         training, validation = self.objective.training, self.objective.validation
@@ -74,7 +75,7 @@ class Samples:
 
 
 def _row_cells(objective: Objective) -> int:
-    return objective.net.n_inputs + len(objective.training.target_shift) + 1
+    return objective.net.n_inputs + len(objective.training.target_scale.shift) + 1
 
 
 def _some(source: Source, share: float, seed: int, block: Block) -> Examples:

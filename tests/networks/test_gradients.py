@@ -9,7 +9,8 @@ from dclassify.data.table import Table
 from dclassify.networks import objective
 from dclassify.networks.backprop import LINEAR, SIGMOID, SOFTMAX, Architecture
 from dclassify.networks.gaussians import exponent_factors
-from dclassify.networks.objective import Objective, Source
+from dclassify.networks.objective import Objective, Source, TargetScale
+from dclassify.svm.metric import Coordinates
 
 N_ROWS, N_INPUTS, N_HIDDEN, N_OUTPUTS = 700, 4, 6, 3
 DECAY = 20.0
@@ -67,8 +68,8 @@ def test_the_gradient_matches_finite_differences(monkeypatch, task, output, entr
 
     with Table(X, y, weight, task=task) as table:
         encoder = table.run(find_encoder(table.rows, scale=None, centre=False))
-        unscaled = (np.zeros(1), np.ones(1))
-        source = Source(table.rows.weighting, N_ROWS, weight.sum(), encoder, 1.0, *unscaled)
+        totals = table.run(table.rows.totals())
+        source = Source(table.rows.weighting, totals, Coordinates(encoder), 1.0, TargetScale())
         point = table.run(Objective(net, source, None, DECAY).at(parameters))
 
     def loss(at):

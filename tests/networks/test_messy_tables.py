@@ -1,0 +1,50 @@
+"""Gaps, wild values, noisy labels and columns that do not matter, under default settings."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+import dclassify as dc
+
+
+@pytest.mark.parametrize("kind", [dc.NeuralNetworkClassifier, dc.RBFNetworkClassifier])
+def test_a_gap_is_evidence(kind):
+    X, y = np.random.default_rng(0).normal(size=(500, 3)), np.arange(500) % 2
+    X[y == 1, 0] = np.nan
+    assert kind(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) == 1
+
+
+@pytest.mark.parametrize("kind", [dc.NeuralNetworkRegressor, dc.RBFNetworkRegressor])
+def test_one_wild_value_and_one_wild_target_do_no_harm(kind):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y = X[:, 0] + 0.3 * X[:, 1]
+    X[5, 0] = y[9] = 999_999
+    model = kind(random_state=0).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.85
+    assert "Wild values" in model.describe()
+
+
+def test_a_group_of_extreme_targets_is_not_clipped():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    X[:20, 0] = 4
+    y = np.where(X[:, 0] == 4, 1e4, X[:, 1])
+    assert dc.RBFNetworkRegressor().fit(X, y).predict(X[:20]).mean() == pytest.approx(1e4, rel=0.1)
+
+
+@pytest.mark.parametrize("noise", [0.1, 1.5])
+def test_the_probabilities_of_an_rbf_network_are_near_the_true_ones(noise):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3500, 3))
+    chances = 1 / (1 + np.exp((1 - X[:, 0] - X[:, 1]) / noise))
+    y = random.random(len(X)) < chances
+    found = dc.RBFNetworkClassifier().fit(X[:500], y[:500]).predict_proba(X[500:])
+    assert log_loss(y[500:], found) < log_loss(y[500:], chances[500:]) + 0.03
+
+
+def test_learned_scales_shrink_the_columns_that_do_not_matter(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1200, 12))
+    y = X[:, 0] * X[:, 1] > 0
+    plain = dc.RBFNetworkClassifier(max_units=100).fit(X[:900], y[:900])
+    model = dc.RBFNetworkClassifier(max_units=100, scale="learned").fit(X[:900], y[:900])
+    dc.save(model, tmp_path / "m.dcm")
+    assert dc.load(tmp_path / "m.dcm").score(X[900:], y[900:]) > plain.score(X[900:], y[900:]) + 0.1
