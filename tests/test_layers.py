@@ -30,8 +30,8 @@ LAYERS = [
     {"__main__"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-# Balls reuse the whole SVM solver.
-ALLOWED = {("balls", "svm")}
+# Balls reuse the whole SVM solver, and k-NN and RBF networks its learning of a metric.
+ALLOWED = {("balls", "svm"), ("neighbors", "svm"), ("networks", "svm")}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "dclassify").rglob("*.py")
