@@ -201,7 +201,7 @@ class NaiveBayesClassifier(Classifier):
             links = best_forest(len(names), scores[self.criterion].to_numpy(), self.threshold)
         self.network_ = yield from learn_network(tally, coding, margins, links, self.alpha, prior)
         if self.missing == "learn":
-            self.network_ = with_gaps(self.network_, tally, coding, margins, self.alpha)
+            self.network_ = yield from with_gaps(self.network_, tally, coding, margins, self.alpha)
         linked = np.zeros(len(scores), bool)
         linked[[_pair_number(len(names), link) for link in links]] = True
         self.links_ = scores.assign(linked=linked)

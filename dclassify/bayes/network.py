@@ -26,7 +26,9 @@ from dclassify.records import stored_as
 
 # The weight, in rows, of a column's unlinked table within its linked one (Friedman et al., 1997).
 FALLBACK_ROWS = 5
-ALIKE = 0.25  # gaps whose counts by class differ by less than this share are taken to go together
+# Two columns are missing together if both are, in this share of the rows that miss either.
+TOGETHER = 0.75
+MAX_GAP_COLUMNS = 1024
 
 
 @stored_as("bayes.Network")
@@ -109,22 +111,32 @@ def learn_network(
 
 def with_gaps(
     network: Network, tally: Tally, coding: Coding, margins: Integers, alpha: float
-) -> Network:
+) -> Job[Network]:
     """The network, with the evidence of the gaps that tell the class.
 
     Of columns that are missing together, such as a skipped part of a form, only the first counts.
     """
-    totals, found = tally.totals.class_weights, dict[int, Floats]()
-    for column, missing in enumerate(tally.as_weight(margins[coding.slot_starts[:-1]])):
-        is_new = (np.abs(missing - other).sum() > ALIKE * missing.sum() for other in found.values())
-        if gaps_tell_the_class(missing, totals) and all(is_new):
-            found[column] = missing
-    if not found:
+    totals, missing = tally.totals.class_weights, tally.as_weight(margins[coding.slot_starts[:-1]])
+    columns = np.flatnonzero([gaps_tell_the_class(each, totals) for each in missing])
+    columns = columns[:MAX_GAP_COLUMNS]
+    if not len(columns):
         return network
-    counts = np.array(list(found.values()))
+    if len(columns) > 1:
+        both = yield from tally.count((len(columns),) * 2, partial(_add_gaps, coding, columns))
+        either = both.diagonal() + both.diagonal()[:, None] - both
+        columns = columns[~np.tril(both >= TOGETHER * either, -1).any(axis=1)]
+    counts = missing[columns]
     overall = counts.sum(axis=1, keepdims=True) / totals.sum()
     rates = ((counts + 2 * alpha * overall) / (totals + 2 * alpha)).clip(1e-15, 1 - 1e-15)
-    return replace(network, gaps=np.array(list(found), np.int64), gap_rates=rates)
+    return replace(network, gaps=columns, gap_rates=rates)
+
+
+def _add_gaps(
+    coding: Coding, columns: Integers, block: Block, weights: Integers, counts: Integers
+) -> None:
+    """For each pair of the columns, the number of rows that miss both."""
+    gaps = (coding.apply(block)[:, columns] < 0)[weights > 0].astype(np.float32)
+    counts += (gaps.T @ gaps).astype(np.int64)  # exact, since a block has fewer than 2**24 rows
 
 
 def _shares(counts: Floats) -> Floats:

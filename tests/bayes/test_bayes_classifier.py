@@ -109,3 +109,11 @@ def test_the_drawing_shows_names_as_they_are(messy):
     ax = model.plot_network(Figure().add_subplot())
     ax.figure.savefig(io.BytesIO())
     assert set(messy.columns) < {text.get_text() for text in ax.texts}
+
+
+def test_gaps_in_different_rows_all_count_and_gaps_in_the_same_rows_count_once():
+    X, y = np.random.default_rng(0).normal(size=(600, 4)), np.arange(600) % 2
+    X[1::4, :2] = X[3::4, 2] = np.nan
+    model = dc.NaiveBayesClassifier().fit(X[:400], y[:400])
+    assert model.network_.gaps.tolist() == [0, 2]
+    assert model.score(X[400:], y[400:]) == 1
