@@ -13,6 +13,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from dclassify.data.block import Block
+from dclassify.data.inputs import slices
 from dclassify.data.randomness import derive_seed, row_uniforms
 from dclassify.data.types import Floats
 from dclassify.engine import Job, gather
@@ -20,7 +21,8 @@ from dclassify.networks.closed_form import Fit, Layer
 from dclassify.networks.objective import Source
 from dclassify.records import stored_as
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 3000, 2**19
+_SAMPLE_ROWS, _MOST_OUTPUTS, _MOST_INPUTS = 3000, 2**19, 2**22
+_TILE_ROWS = 256
 _SOFTNESSES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 _POWERS = (0.25, 16.0)
 
@@ -41,11 +43,11 @@ def calibrate(fit: Fit, hidden: Layer, source: Source) -> Job[Calibration]:
     """Each class has an equal part of the sample, so that a rare one is in it."""
     class_weights = source.totals.class_weights * (source.n_rows / source.totals.weight)
     seen = class_weights > 0
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(seen))
+    width = source.coordinates.width
+    size = min(_SAMPLE_ROWS, _MOST_OUTPUTS // len(seen), _MOST_INPUTS // width)
     rates = np.divide(size / seen.sum(), class_weights, np.zeros(len(seen)), where=seen)
     take = partial(_sample, source, rates)
-    nbytes = 8 * size * source.coordinates.width
-    return gather(take, partial(_best, fit, hidden, seen), nbytes)
+    return gather(take, partial(_best, fit, hidden, seen), 8 * size * width)
 
 
 def _sample(source: Source, rates: Floats, block: Block) -> tuple[np.ndarray, ...]:
@@ -66,7 +68,9 @@ def _best(
     if not len(classes):
         return Calibration()
     goals = classes[:, None] == np.arange(len(seen))
-    outputs = fit.leave_one_out(hidden(inputs), goals, weights)[:, seen]
+    tiles = slices(len(classes), _TILE_ROWS)
+    by_tile = [fit.leave_one_out(hidden(inputs[at]), goals[at], weights[at]) for at in tiles]
+    outputs = np.concatenate(by_tile)[:, seen]
     # As in Platt's method, the goals stop short of 0 and 1, or clean data would give certainty.
     doubt = 1 / (stands_for.sum() + 2)
     wanted = (goals[:, seen] * (1 - doubt) + doubt / seen.sum()) * stands_for[:, None]

@@ -10,7 +10,7 @@ import pytest
 
 import dclassify as dc
 from dclassify.data.block import Block
-from dclassify.networks import mini_batch, sampling
+from dclassify.networks import sampling
 
 
 @pytest.fixture(autouse=True)
@@ -39,8 +39,9 @@ def test_a_sorted_table_ends_near_the_minimum_of_all_its_rows():
     assert corrected < 1.03 * least
 
 
+@pytest.mark.parametrize(("scale", "n_reads"), [("standard", 5), ("robust", 7)])
 @pytest.mark.parametrize("n_rows", [20_000, 60_000])
-def test_a_block_is_read_five_times_whatever_the_size(monkeypatch, n_rows):
+def test_a_block_is_read_a_few_times_whatever_the_size(monkeypatch, n_rows, scale, n_reads):
     reads, read = Counter(), Block.values.func
 
     def counted(block):
@@ -48,8 +49,8 @@ def test_a_block_is_read_five_times_whatever_the_size(monkeypatch, n_rows):
         return read(block)
 
     monkeypatch.setattr(Block.values, "func", counted)
-    network().fit(*sorted_table(n_rows))
-    assert set(reads.values()) == {3 + mini_batch.CORRECTIONS} == {5}
+    network(scale=scale).fit(*sorted_table(n_rows))
+    assert set(reads.values()) == {n_reads}
 
 
 @pytest.mark.parametrize("early_stopping", [False, True])

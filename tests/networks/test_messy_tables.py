@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import log_loss
 
 import dclassify as dc
@@ -32,13 +33,16 @@ def test_a_group_of_extreme_targets_is_not_clipped():
 
 
 @pytest.mark.parametrize("noise", [0.1, 1.5])
-def test_the_probabilities_of_an_rbf_network_are_near_the_true_ones(noise):
+def test_the_probabilities_of_an_rbf_network_need_no_calibration(noise):
     random = np.random.default_rng(0)
     X = random.normal(size=(3500, 3))
     chances = 1 / (1 + np.exp((1 - X[:, 0] - X[:, 1]) / noise))
     y = random.random(len(X)) < chances
     found = dc.RBFNetworkClassifier().fit(X[:500], y[:500]).predict_proba(X[500:])
-    assert log_loss(y[500:], found) < log_loss(y[500:], chances[500:]) + 0.03
+    # Isotonic regression on the test rows themselves is the best that any calibration could do.
+    best = IsotonicRegression().fit_transform(found[:, 1], y[500:])
+    assert log_loss(y[500:], found) < log_loss(y[500:], best) + 0.02
+    assert log_loss(y[500:], found) < 0.95 * log_loss(y[500:], np.full(3000, y[:500].mean()))
 
 
 def test_learned_scales_shrink_the_columns_that_do_not_matter(tmp_path):

@@ -115,11 +115,12 @@ def test_decay_shrinks_the_weights_and_leaves_the_class_shares():
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], 0.25, atol=0.01)
 
 
-def test_whole_weights_equal_repeated_rows_for_a_full_batch_solver(messy):
+def test_whole_weights_equal_repeated_rows_under_a_decay_that_grows_with_them(messy):
     counts = np.random.default_rng(0).integers(1, 4, len(messy))
     repeated = messy.loc[messy.index.repeat(counts)]
-    model = classifier(solver="lbfgs", weight_decay=3, tol=1e-7, max_iter=2000)
+    model = classifier(solver="lbfgs", weight_decay=3, tol=1e-7, max_iter=2000, scale="standard")
     weighted = model.fit(messy[FEATURES], messy["target"], counts).predict_proba(messy)
+    model.set_params(weight_decay=3 * counts.mean())
     plain = model.fit(repeated[FEATURES], repeated["target"]).predict_proba(messy)
     np.testing.assert_allclose(weighted, plain, atol=0.01)
 

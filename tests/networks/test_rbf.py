@@ -82,7 +82,8 @@ def test_linear_outputs_equal_ridge_regression(rings, small_blocks, solver, tole
     y, weight = np.column_stack([distance, 50 * X[:, 0] ** 2]), 1 + distance
     model = dc.RBFNetworkRegressor(0.8, weight_decay=0.7, solver=solver, tol=1e-7)
     model.fit(X, y, weight)
-    expected = Ridge(0.7).fit(unit_values(model, X), y, weight).predict(unit_values(model, X))
+    ridge = Ridge(0.7 * weight.mean())  # our weights are relative
+    expected = ridge.fit(unit_values(model, X), y, weight).predict(unit_values(model, X))
     assert (np.abs(model.predict(X) - expected) < tolerance * y.std(axis=0)).all()
 
 
