@@ -92,7 +92,7 @@ def test_evaluate_counts_unmatched_rows_as_asked(run):
     run(f"{TRAIN} --model tree")
     Path("new.csv").write_text("age,income,zip,label\n20,30000.5,99999,no\n70,30000.5,20500,yes\n")
     result = json.loads(run("evaluate m.dcm new.csv --unmatched undecided --json").stdout)
-    assert result["measures"]["decision_rate"] == 0.5
+    assert result["measures"]["undecided"] == 0.5
 
 
 def test_boosting_a_number_points_to_gradient_boosting(refusal):
