@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from dclassify.engine import settings
-from dclassify.neighbors.index import Index as CoordinateIndex
+from dclassify.neighbors.index import Index
 from dclassify.neighbors.levels import LevelIndex
 
-Index = CoordinateIndex | LevelIndex
+AnyIndex = Index | LevelIndex
 
 
 @dataclass
 class _Kept:
-    indexes: dict[Hashable, Index] = field(default_factory=dict)
+    indexes: dict[Hashable, AnyIndex] = field(default_factory=dict)
     nbytes: int = 0
     building: threading.Lock = field(default_factory=threading.Lock)
 
@@ -28,7 +28,7 @@ _BY_OWNER: WeakKeyDictionary[object, _Kept] = WeakKeyDictionary()
 _LOCK = threading.Lock()
 
 
-def cached_index(owner: object, name: Hashable, build: Callable[[], Index]) -> Index:
+def cached_index(owner: object, name: Hashable, build: Callable[[], AnyIndex]) -> AnyIndex:
     """The index of that name, built by the first thread that asks for it if it can be kept."""
     with _LOCK:
         kept = _BY_OWNER.setdefault(owner, _Kept())

@@ -13,7 +13,7 @@ import numpy as np
 from dclassify.data.inputs import slices
 from dclassify.data.types import Floats
 from dclassify.engine import parallel_map, settings
-from dclassify.neighbors.cache import cached_index
+from dclassify.neighbors.cache import AnyIndex, cached_index
 from dclassify.neighbors.index import Index, merge_equal_rows, no_neighbors
 from dclassify.neighbors.kdtree import number_distinct
 from dclassify.neighbors.levels import LevelIndex
@@ -94,7 +94,7 @@ class Voters:
     def _search(self, queries: Floats, k: int) -> Nearest:
         nearest = no_neighbors(len(queries), k, self._width)
 
-        def search_some(index: Index | LevelIndex, some: slice) -> None:
+        def search_some(index: AnyIndex, some: slice) -> None:
             index.search(queries[some], nearest.of(some))
 
         cells_per_row = self._n_coordinates + 1 + self.n_targets
@@ -118,7 +118,7 @@ class Voters:
                 n_rows += size
         yield segment
 
-    def _build(self, segment: Segment) -> Index | LevelIndex:
+    def _build(self, segment: Segment) -> AnyIndex:
         parts = zip(*parallel_map(self._rows, segment), strict=True)
         points = merge_equal_rows(*map(np.concatenate, parts))
         if self._by_levels:

@@ -18,7 +18,7 @@ def builds(monkeypatch):
 
 
 def fitted():
-    return dc.KNeighborsRegressor(1).fit(X, X[:, 0])
+    return dc.KNeighborsRegressor(1).fit(X, X[:, 0] + X[:, 1])
 
 
 def test_models_used_in_turn_build_each_index_once(builds):
@@ -31,5 +31,5 @@ def test_without_room_some_indexes_are_built_again(builds):
     first, second = fitted(), fitted()
     with dask.config.set({"dclassify.memory": "500kB"}):
         for model in (first, first, second, second):
-            np.testing.assert_array_equal(model.predict(X[::99]), X[::99, 0])
+            np.testing.assert_array_equal(model.predict(X[::99]), X[::99, :2].sum(axis=1))
     assert len(builds) == 4 + 2 + 4 + 2

@@ -141,7 +141,8 @@ def test_many_classes_and_levels_take_little_memory():
     predicted = model.predict(X[:1000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (predicted == codes[:1000] % 1000).mean() > 0.99
+    is_common = np.bincount(codes)[codes[:1000]] > 7  # the 800 rarest levels are pooled
+    assert (predicted == codes[:1000] % 1000)[is_common].all()
     assert peak < 150e6  # the rows' class shares alone would take 400 MB
 
 

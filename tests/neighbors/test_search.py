@@ -13,7 +13,7 @@ N_CLASSES = 3
 
 def index_of(metric, rows, labels):
     ones = np.ones((len(rows), 1))
-    return Index(metric, merge_equal_rows(rows, labels[:, None], ones, N_CLASSES))
+    return Index(metric, merge_equal_rows(rows, labels, ones))
 
 
 def scan(metric, rows, labels, queries, k):

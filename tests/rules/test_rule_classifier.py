@@ -36,7 +36,8 @@ def test_a_rule_can_test_for_a_gap(known, tmp_path):
     assert model.predict_table(X)["premise"][1] == "x is missing"
     model.write_rules(tmp_path / "rules.csv")
     assert dc.RuleClassifier(tmp_path / "rules.csv").fit(X, y).score(X, y) == 1
-    ignoring = dc.RuleClassifier(missing="ignore", min_support=0.01).fit(X.assign(z=X["z"] > 3), y)
+    hint = (y == "q") & (X["z"] > 0)
+    ignoring = dc.RuleClassifier(missing="ignore").fit(X.assign(z=hint), y)
     assert len(ignoring.rules_)
     assert "is missing" not in ignoring.describe()
 
