@@ -74,9 +74,8 @@ def test_costs_choose_the_member_and_the_report_shows_it(run, method):
         dc.save(dc.DecisionTreeRegressor().fit(rows, "y"), f"{name}.dcm")
     pd.DataFrame({"x": x, "y": x + 0.01}).to_csv("new.csv", index=False)
     for cost, weights in {"over_weight": [0, 1], "under_weight": [1, 0]}.items():
-        run(
-            f"integrate high.dcm low.dcm --data new.csv --out m.dcm --method {method} --set {cost}=9"
-        )
+        flags = f"--method {method} --set {cost}=9"
+        run(f"integrate high.dcm low.dcm --data new.csv --out m.dcm {flags}")
         run("describe m.dcm --report r.xlsx")
         assert sheet("r.xlsx", "Members")["weight"].tolist() == weights
 
