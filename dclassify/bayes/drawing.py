@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dclassify.bayes.forest import NO_PARENT, children_of, parents_first
-from dclassify.data.cells import printable
 from dclassify.data.types import Floats, Integers
+from dclassify.report.drawing import COLUMN_INCHES, fonts
+from dclassify.report.labels import shortened, width
 
-NAME_CHARACTERS = 28
-ROW_INCHES, CHARACTER_INCHES, GAP_INCHES, MAX_INCHES = 0.45, 0.08, 0.9, 100
+NAME_ROOM = 28
+ROW_INCHES, GAP_INCHES, MAX_INCHES = 0.45, 1.1, 100
 LINK_COLOUR, CLASS_COLOUR = "#1f5f99", "#c9a56a"
 
 
@@ -37,12 +38,13 @@ def draw_network(
     ax: Axes | None,
 ) -> Axes:
     """`scores` has the score of the link into each column that has a parent."""
+    target, *names = shortened([target, *names], NAME_ROOM)
     places = node_places(parents)
     depth, last_row = places.max(axis=0, initial=0)
     if ax is None:
         from matplotlib import pyplot
 
-        step = CHARACTER_INCHES * min(max(map(len, [target, *names])), NAME_CHARACTERS) + GAP_INCHES
+        step = COLUMN_INCHES * max(map(width, [target, *names])) + GAP_INCHES
         size = np.minimum([step * (depth + 1), ROW_INCHES * (last_row + 3)], MAX_INCHES)
         ax = pyplot.figure(figsize=tuple(size)).add_axes((0, 0, 1, 1))
     ax.set(xlim=(-0.5, depth + 0.5), ylim=(last_row + 1, -1))
@@ -64,9 +66,9 @@ def draw_network(
 
 
 def _box(ax: Axes, name: str, place: tuple[float, float], face: str, edge: str) -> Any:
-    text = printable(name, NAME_CHARACTERS)
     frame = {"boxstyle": "round,pad=0.35", "facecolor": face, "edgecolor": edge}
-    return ax.text(*place, text, ha="center", va="center", size=9, bbox=frame, parse_math=False)
+    font: Any = {"family": fonts(), "size": 9, "parse_math": False}
+    return ax.text(*place, name, ha="center", va="center", bbox=frame, **font)
 
 
 def _arrow(ax: Axes, source: Any, target: Any, **style: Any) -> None:

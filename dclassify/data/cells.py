@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -162,8 +163,15 @@ def _plain(value: Any) -> Any:
 
 def printable(label: Any, longest: int | None = None) -> str:
     """A user's text on one line, with control characters spelled out."""
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(label))
+    text = str(label)
+    if not text.isprintable():
+        text = "".join(char if _is_shown(char) else ascii(char)[1:-1] for char in text)
     return text if longest is None or len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _is_shown(char: str) -> bool:
+    """Python calls the ideographic space unprintable, and the joiners of Persian and of emoji."""
+    return char.isprintable() or unicodedata.category(char) == "Zs" or char in "\u200c\u200d"
 
 
 def as_keys(values: pd.Series) -> Floats:

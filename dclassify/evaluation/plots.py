@@ -12,8 +12,10 @@ from matplotlib.ticker import PercentFormatter
 from dclassify.evaluation.tables import EvaluationTables
 from dclassify.report.drawing import (
     BLUE,
+    COLUMN_INCHES,
     GREY,
     INK,
+    KEY_ROOM,
     ORANGE,
     add_legend,
     colours,
@@ -21,7 +23,9 @@ from dclassify.report.drawing import (
     require,
     size_with_legend,
     text,
+    texts,
 )
+from dclassify.report.labels import width
 from dclassify.report.wording import amount
 
 MOST_CLASSES = 50
@@ -46,12 +50,17 @@ def plot_curves(
     """One kind of curve for each of `classes`, by default the 50 largest."""
     require(kind, _AXES, "curve")
     drawable = curve_colours(evaluation, classes)
-    ax = prepare(ax, size_with_legend(len(drawable)))
+    keys = texts(drawable, KEY_ROOM)
+    if kind == "roc":
+        areas = evaluation.per_class["roc_auc"].to_dict()
+        keys = [
+            f"{key}  (AUC {areas[label]:.3f})" for key, label in zip(keys, drawable, strict=True)
+        ]
+    ax = prepare(ax, size_with_legend(keys))
     curves = getattr(evaluation, "cumulative" if kind == "lift" else kind)
     if curves.empty:
         raise ValueError("This model gives no probabilities, so it has no reliability curve.")
-    areas = evaluation.per_class["roc_auc"].to_dict()
-    lines, labels = [], []
+    lines = []
     for number, (label, colour) in enumerate(drawable.items()):
         curve = curves[curves.index == label]
         x, y = (
@@ -62,9 +71,8 @@ def plot_curves(
         if kind == "lift":
             shares = np.linspace(0, 1, CURVE_STEPS + 1)[1:]
             x, y = shares, np.interp(shares, x, y) / shares
-        width = 1.8 if len(drawable) <= 8 else 1.1
-        lines += ax.plot(x, y, color=colour, linewidth=width, gid=f"curve-{kind}-{number}")
-        labels.append(text(label) + (f"  (AUC {areas[label]:.3f})" if kind == "roc" else ""))
+        thickness = 1.8 if len(drawable) <= 8 else 1.1
+        lines += ax.plot(x, y, color=colour, linewidth=thickness, gid=f"curve-{kind}-{number}")
     if kind != "precision_recall":
         ax.plot(
             [0, 1], [1, 1] if kind == "lift" else [0, 1], color=GREY, linewidth=1, dashes=(4, 3)
@@ -75,7 +83,7 @@ def plot_curves(
     for axis in [ax.xaxis] if kind == "lift" else [ax.xaxis, ax.yaxis]:
         axis.set_major_formatter(PercentFormatter(1))
     if legend and lines:
-        add_legend(ax, lines, labels)
+        add_legend(ax, lines, keys)
     return ax
 
 
@@ -108,13 +116,17 @@ def plot_confusion(
     """A heat map of the "confusion", "recall" or "precision" table of the 50 largest classes."""
     require(values, ("confusion", "recall", "precision"), "table")
     table, shades = shaded_confusion(evaluation, values)
-    side = 3.5 + 0.2 * len(table)
+    across = texts(table.columns, KEY_ROOM)  # the rows' classes, and then any others
+    side = 3 + 0.22 * len(table) + COLUMN_INCHES * max(map(width, across))
     ax = prepare(ax, (side + 0.5, side), grid=None)
     ax.imshow(shades, aspect="auto", interpolation="nearest")
-    across = [text(label, 20) for label in table.columns]
-    slant: Any = {"rotation": 45, "ha": "right"} if sum(map(len, across)) > 40 else {}
+    slant: Any = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        if sum(map(width, across)) > 40
+        else {}
+    )
     ax.set_xticks(range(len(across)), across, **slant)
-    ax.set_yticks(range(len(table)), [text(label, 20) for label in table.index])
+    ax.set_yticks(range(len(table)), across[: len(table)])
     ax.set(title=values.capitalize(), xlabel="Predicted", ylabel="Actual")
     ax.spines[:].set_visible(False)
     for row, column in np.argwhere(table.to_numpy() > 0):

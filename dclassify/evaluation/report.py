@@ -1,7 +1,7 @@
 """The report of an evaluation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,12 +14,16 @@ from dclassify.evaluation import plots, wording
 from dclassify.evaluation.tables import EvaluationTables
 from dclassify.io.writers.workbook import SHEET_ROWS
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section, Tabs, label_cell
-from dclassify.report.wording import UNDEFINED, amount, figure, title_of
+from dclassify.report.labels import shortened, width
+from dclassify.report.wording import UNDEFINED, amount, figure, heading_of, title_of
 
 TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 MOST_MISTAKES = 30
 MOST_TARGETS = 8
 THRESHOLDS_SHOWN = 10
+CLASS_ROOM, KEY_ROOM = 26, 40  # for a label in the confusion table, and in the legend
+MOST_LEVEL_HEADINGS = 5  # of long labels, which then wrap; more are turned upright
+HALF_PAGE = 56  # in columns of text
 
 _TABLES = {"confusion": "Counts", "recall": "Share of actual", "precision": "Share of predicted"}
 _TARGET_PLOTS = (plots.plot_predictions, plots.plot_errors)
@@ -52,13 +56,14 @@ def evaluation_report(evaluation: EvaluationTables, brief: bool = False) -> Repo
 
 
 def _classification_sections(evaluation: EvaluationTables, brief: bool) -> Iterator[Section]:
-    few = len(evaluation.classes) <= 6
     explanation = "Actual down, predicted across. Blue is right, orange is wrong."
     if brief:
         yield Section("Confusion", explanation, [_confusion(evaluation, "confusion")])
         yield _per_class(evaluation)
         return
     tabs = Tabs({title: _confusion(evaluation, values) for values, title in _TABLES.items()})
+    counts = tabs.grids["Counts"]
+    few = _columns_needed(counts.headings, counts.rows) <= HALF_PAGE
     yield Section("Confusion", explanation, [tabs], narrow=few)
     if few:
         yield _mistakes(evaluation)
@@ -81,20 +86,31 @@ def _classification_sections(evaluation: EvaluationTables, brief: bool) -> Itera
 def _confusion(evaluation: EvaluationTables, values: str) -> Grid:
     table, shades = plots.shaded_confusion(evaluation, values)
     across = [printable(label) for label in table.columns]
+    short = dict(zip(across, shortened(across, CLASS_ROOM), strict=True))
     rows = []
-    for label, numbers, colours in zip(table.index, table.to_numpy(), shades, strict=True):
-        actual = printable(label)
+    for actual, numbers, colours in zip(across, table.to_numpy(), shades, strict=False):
         cells = [
             _shaded(value, values, shade, f"Actual {actual}, predicted {predicted}")
             for value, shade, predicted in zip(numbers, colours, across, strict=True)
         ]
-        rows.append([Cell(printable(label, 30), "text", hint=actual), *cells])
-    headings = [Cell(""), *(Cell(printable(label, 24), hint=label) for label in across)]
-    upright = len(across) > 6 and len(across) * max(map(len, across)) > 80
+        rows.append([Cell(short[actual], "text", hint=actual), *cells])
+    headings = [Cell(""), *(Cell(short[label], hint=label) for label in across)]
+    is_long = max(map(width, short.values())) > 3
+    upright = (
+        is_long
+        and len(across) > MOST_LEVEL_HEADINGS
+        and _columns_needed(headings, rows) > HALF_PAGE
+    )
     kind = "matrix" + " dense" * (len(table) > 10) + " upright" * upright
     n_classes = len(evaluation.classes)
     cut = f"The {len(table)} largest of {n_classes:,} classes. The Excel report has them all."
     return Grid(headings, rows, kind, cut if len(table) < n_classes else "")
+
+
+def _columns_needed(headings: Sequence[Cell], rows: Sequence[Sequence[Cell]]) -> int:
+    """The width of a table whose headings are level."""
+    columns = zip(headings, *rows, strict=True)
+    return sum(max(4, *(width(cell.text) + 1 for cell in column)) for column in columns)
 
 
 def _shaded(value: float, values: str, shade: Any, hint: str) -> Cell:
@@ -122,7 +138,7 @@ def _mistakes(evaluation: EvaluationTables) -> Section:
 
 def _curves(evaluation: EvaluationTables, drawn: dict[Any, str]) -> Section:
     draw = partial(plots.plot_curves, evaluation, legend=False)
-    legend = [(printable(label, 30), colour) for label, colour in drawn.items()]
+    legend = list(zip(shortened(drawn, KEY_ROOM), drawn.values(), strict=True))
     kinds = ["roc", "cumulative", "lift", "precision_recall"]
     kinds += [] if evaluation.reliability.empty else ["reliability"]
     drawings = [partial(draw, kind) for kind in kinds]
@@ -227,6 +243,4 @@ def _column_title(name: str) -> str:
         return name.upper()
     if name == "weight":
         return "Count"
-    if name == "undecided" or title_of(name) == name:
-        return name.replace("_", " ").capitalize()
-    return title_of(name)
+    return "Undecided" if name == "undecided" else heading_of(name)

@@ -10,7 +10,8 @@ import pandas as pd
 from dclassify.data.cells import printable
 from dclassify.data.schema import listing
 from dclassify.evaluation.tables import EvaluationTables
-from dclassify.report.wording import amount, figure, title_of
+from dclassify.report.labels import shortened
+from dclassify.report.wording import amount, counted, figure, predicting, title_of
 
 COUNT_COLUMNS = ("support", "tp", "fp", "tn", "fn", "undecided", "weight")
 WIDEST_CONFUSION = 12
@@ -35,10 +36,10 @@ def main_measures(evaluation: EvaluationTables) -> dict[str, float]:
 
 
 def heading(evaluation: EvaluationTables) -> str:
-    targets = ", ".join(printable(name, 40) for name in evaluation.targets[:5])
-    more = f" and {len(evaluation.targets) - 5} more" if evaluation.targets[5:] else ""
-    classes = f", {len(evaluation.classes):,} classes" if evaluation.is_classification else ""
-    return f"Predicting {targets}{more} on {evaluation.n_rows:,} rows{classes}"
+    subject = predicting(evaluation.targets, evaluation.n_rows)
+    if not evaluation.is_classification:
+        return subject
+    return f"{subject}, {counted(len(evaluation.classes), 'class', 'classes')}"
 
 
 def notes(evaluation: EvaluationTables) -> Iterable[str]:
@@ -53,12 +54,12 @@ def notes(evaluation: EvaluationTables) -> Iterable[str]:
             yield f"{undecided:.2%} of the rows are undecided, and are left out of the errors."
         return
     if (positive := evaluation.positive_class) is not None:
-        yield f"Precision, recall, F1 and the areas are those of class {printable(positive, 40)}."
+        yield f"Precision, recall, F1 and the areas are those of class {printable(positive)}."
     else:
         yield "Precision, recall and F1 are means over the classes."
     commonest = evaluation.confusion.sum(axis=1)
     yield (
-        f"Always answering {printable(commonest.idxmax(), 40)} would give an accuracy of "
+        f"Always answering {printable(commonest.idxmax())} would give an accuracy of "
         f"{figure(commonest.max() / commonest.sum())}."
     )
     if undecided:
@@ -121,8 +122,16 @@ def as_data(evaluation: EvaluationTables) -> dict[str, Any]:
 
 def _table(frame: pd.DataFrame, counts: bool = False) -> str:
     cells = frame.apply(lambda c: c.map(amount if counts or c.name in COUNT_COLUMNS else figure))
-    named = cells.rename(index=lambda x: printable(x, 30), columns=lambda x: printable(x, 16))
-    return named.to_string(max_rows=LONGEST_TABLE, sparsify=False)
+    named = cells.rename(
+        index=_short_names(frame.index, 30), columns=_short_names(frame.columns, 16)
+    )
+    with pd.option_context("display.unicode.east_asian_width", True):
+        return named.to_string(max_rows=LONGEST_TABLE, sparsify=False)
+
+
+def _short_names(axis: pd.Index, room: int) -> dict[Any, str]:
+    labels = [label for level in range(axis.nlevels) for label in axis.unique(level)]
+    return dict(zip(labels, shortened(labels, room), strict=True))
 
 
 def as_plain(value: Any) -> Any:

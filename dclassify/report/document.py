@@ -18,9 +18,12 @@ from dclassify.data.cells import printable
 from dclassify.io.files import Address, replace_atomically
 from dclassify.io.writers import write_sheets
 from dclassify.report.drawing import as_svg
+from dclassify.report.labels import width
 from dclassify.report.wording import figure
 
 MOST_ROWS = 500
+NARROW_INCHES = 6.0  # a picture that a window of 600 pixels shows at nearly its own size
+UNWRAPPED_WIDTH = 22  # text wraps in a crowded table, but to no fewer columns than this
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,7 @@ class Grid:
         """The frame's columns, without its index. `formats` overrides how numbers are shown."""
         shown, formats = frame.head(MOST_ROWS), formats or {}
         columns = [list(map(formats.get(name, _cell), values)) for name, values in shown.items()]
-        headings = [
-            Cell(title(name), "text" if any(c.kind == "text" for c in cells) else "number")
-            for name, cells in zip(shown, columns, strict=True)
-        ]
+        headings = list(map(_heading, map(title, shown), columns))
         cut = f"The first {MOST_ROWS} of {len(frame):,} rows. The Excel report has them all."
         rows = list(zip(*columns, strict=True))
         return cls(headings, rows, caption=cut if len(frame) > MOST_ROWS else "")
@@ -77,8 +77,15 @@ class Pictures:
     size: tuple[float, float]
     legend: Sequence[tuple[str, str]] = ()
 
-    def svgs(self) -> list[str]:
-        return [as_svg(draw, self.size) for draw in self.drawings]
+    def versions(self) -> dict[str, tuple[float, list[str]]]:
+        """By CSS class, a width and the SVGs. Wide pictures are drawn again for narrow windows,
+        as scaling them down would make their text too small."""
+        across, down = self.size
+        widths = {"for-wide": across, "for-narrow": NARROW_INCHES}
+        return {
+            kind: (inches, [as_svg(draw, (inches, down)) for draw in self.drawings])
+            for kind, inches in (widths if across > NARROW_INCHES else {"": across}).items()
+        }
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,13 @@ def check_report_path(path: Address) -> str:
 
 def label_cell(label: Any) -> Cell:
     return Cell(printable(label), "text")
+
+
+def _heading(title: str, cells: Sequence[Cell]) -> Cell:
+    widths = [width(cell.text) for cell in cells if cell.kind == "text"]
+    if not widths:
+        return Cell(title)
+    return Cell(title, "text", f"min-width:{min(max(widths) + 1, UNWRAPPED_WIDTH)}ch")
 
 
 def _cell(value: Any) -> Cell:

@@ -7,11 +7,16 @@ import pandas as pd
 from dclassify.data.cells import printable
 from dclassify.report.document import Cell, Grid, Pictures, Report, Section
 from dclassify.report.training_plots import fold_columns, measure_columns, plot_folds, plot_sweep
-from dclassify.report.wording import figure, title_of
+from dclassify.report.wording import counted, figure, heading_of, predicting, share_text, title_of
 
 BEST_DRAWN = 20
 
 _SPREAD = "The dot is the mean, the line one standard deviation either side, and each tick a fold."
+_HALVING = (
+    " This was a halving search: every candidate began on a small share of the training rows, and "
+    "only the better ones went on to more. Candidates are ranked first by the share that they "
+    "reached, since a score from fewer rows tends to be worse."
+)
 
 
 def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
@@ -29,11 +34,14 @@ def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
         for group in groups
     ]
     titled = summary.assign(measure=summary["measure"].map(title_of))
+    repeats = folds.attrs.get("repeats", 1)
+    title = f"Cross-validation in {counted(len(folds) // repeats, 'fold')}"
     return Report(
-        title=f"Cross-validation in {len(folds)} folds",
+        title=title + f", repeated {repeats} times" * (repeats > 1),
         subject=printable(" ".join(str(model).split()), 300),
         headlines={title_of(name): figure(folds[name].mean()) for name in names},
         notes=[
+            *_problem(folds),
             "Each figure is a mean over the folds, measured on rows that the fit did not see.",
             *_positive_class(folds),
         ],
@@ -74,11 +82,18 @@ def sweep_report(
         failures = _grid(table.loc[failed, ["candidate", "error"]])
         sections.append(Section("Failures", "These candidates could not be fitted.", [failures]))
     notes = [
+        *_problem(results),
         "The best of many scores tends to flatter. Judge the winner on rows kept apart.",
         *_positive_class(results),
     ]
-    title = f"Sweep of {n_candidates:,} candidates"
+    title = f"Sweep of {counted(n_candidates, 'candidate')}"
     return Report(title, subject, headlines, notes, sections, sheets)
+
+
+def _problem(scores: pd.DataFrame) -> list[str]:
+    """`cross_validate` and `Sweep` note the target and the rows in their tables' `attrs`."""
+    targets = scores.attrs.get("targets")
+    return [f"{predicting(targets, scores.attrs.get('n_rows'))}."] if targets else []
 
 
 def _positive_class(scores: pd.DataFrame) -> list[str]:
@@ -93,16 +108,13 @@ def _leaderboard(scored: pd.DataFrame, measure: str) -> list[Section]:
     details = [*fold_columns(scored), *scored.filter(regex="^param_")]
     columns = scored.drop(columns=details).dropna(axis=1, how="all")
     return [
-        Section("Best candidates", _SPREAD, [picture]),
+        Section("Best candidates", _SPREAD + _HALVING * ("row_share" in scored), [picture]),
         Section("Leaderboard", f"The score is {title_of(measure)}.", [_grid(columns)]),
     ]
 
 
 def _grid(frame: pd.DataFrame) -> Grid:
     times = [name for name in frame if str(name).endswith("seconds")]
-    return Grid.of(frame, _title, dict.fromkeys(times, lambda seconds: Cell(f"{seconds:,.2f}")))
-
-
-def _title(name: str) -> str:
-    title = title_of(name)
-    return printable(title.replace("_", " ").capitalize() if title == name else title)
+    formats = dict.fromkeys(times, lambda seconds: Cell(f"{seconds:,.2f}"))
+    formats["row_share"] = lambda share: Cell(share_text(share))
+    return Grid.of(frame, lambda name: printable(heading_of(name)), formats)

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from dclassify.report.drawing import (
     BLUE,
+    COLUMN_INCHES,
     GREY,
+    KEY_ROOM,
     ORANGE,
     add_legend,
     colours,
@@ -19,8 +21,9 @@ from dclassify.report.drawing import (
     require,
     size_with_legend,
     text,
+    texts,
 )
-from dclassify.report.wording import title_of
+from dclassify.report.wording import heading_of, share_text
 
 _PER_CLASS = ("precision", "recall", "decision_rate")
 
@@ -33,14 +36,15 @@ def plot_history(history: pd.DataFrame, measure: str = "accuracy", ax: Axes | No
     others = [name for name in history if not str(name).startswith(tuple(f"{r}_" for r in rates))]
     require(measure, [*rates, *others], "measure of this history")
     columns = _of_classes(history, measure) if measure in rates else [measure]
-    ax = prepare(ax, size_with_legend(len(columns)))
+    keys = texts([str(name).removeprefix(f"{measure}_") for name in columns], KEY_ROOM)
+    ax = prepare(ax, size_with_legend(keys))
     marker = "o" if len(history) <= 20 else None
     lines = [
         ax.plot(history.index, history[name], color=colour, marker=marker, markersize=3)[0]
         for name, colour in zip(columns, colours(len(columns)), strict=True)
     ]
     if measure in rates:
-        add_legend(ax, lines, [text(name.removeprefix(f"{measure}_")) for name in columns])
+        add_legend(ax, lines, keys)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel=text(history.index.name or "round").capitalize(), ylabel=_title(measure))
     return ax
@@ -57,7 +61,7 @@ def plot_importances(
     if names is not None:
         every = every.set_axis(list(names))
     shown = every.nlargest(top)
-    ax = _rows(ax, [text(name, 40) for name in shown.index])
+    ax = labelled_rows(ax, shown.index)
     ax.barh(range(len(shown)), shown, color=BLUE, height=0.7)
     part = f" ({len(shown)} of {len(every):,} columns)" if len(shown) < len(every) else ""
     ax.set_xlabel(f"Importance{part}")
@@ -67,12 +71,21 @@ def plot_importances(
 def plot_sweep(
     results: pd.DataFrame, measure: str = "score", top: int = 20, ax: Axes | None = None
 ) -> Axes:
-    """The best candidates' mean scores, a standard deviation either side, and their folds."""
+    """The best candidates' mean scores, a standard deviation either side, and their folds.
+
+    A candidate that a halving search dropped is marked with the share of the rows that it had.
+    """
     shown = results.dropna(subset="score").head(top)
-    ax = _rows(ax, [text(name, 70) for name in shown["candidate"]], width=9)
+    ax = labelled_rows(ax, shown["candidate"], inches=10)
     _dots(ax, shown["score"], shown["std"], shown[fold_columns(shown)])
     if len(shown):
         ax.plot(shown["score"].iloc[0], 0, "o", color=ORANGE, markersize=7, zorder=4)
+    if "row_share" in shown and (shown["row_share"] < 1).any():
+        beside = ax.secondary_yaxis("right")
+        beside.set_yticks(range(len(shown)), shown["row_share"].map(share_text))
+        beside.tick_params(length=0)
+        beside.spines["right"].set_visible(False)
+        beside.set_ylabel("Rows used")
     ax.set_xlabel(_title(measure))
     return ax
 
@@ -82,7 +95,7 @@ def plot_folds(
 ) -> Axes:
     """Each measure's mean over the folds, a standard deviation either side, and the folds."""
     shown = folds[measure_columns(folds) if measures is None else list(measures)]
-    ax = _rows(ax, [_title(name) for name in shown])
+    ax = labelled_rows(ax, map(heading_of, shown))
     _dots(ax, shown.mean(), shown.std(), shown.T)
     return ax
 
@@ -101,13 +114,15 @@ def _of_classes(history: pd.DataFrame, rate: str) -> list[str]:
 
 
 def _title(measure: str) -> str:
-    title = title_of(measure)
-    return text(title.replace("_", " ").capitalize() if title == measure else title)
+    return text(heading_of(measure))
 
 
-def _rows(ax: Axes | None, labels: list[str], width: float = 6) -> Axes:
-    ax = prepare(ax, (width, 1 + 0.28 * len(labels)), grid="x")
-    ax.set_yticks(range(len(labels)), labels)
+def labelled_rows(ax: Axes | None, labels: Iterable[Any], inches: float = 7) -> Axes:
+    """Axes with a row for each label. The labels may take up half of the picture's width."""
+    labels = list(labels)
+    ax = prepare(ax, (inches, 1 + 0.28 * len(labels)), grid="x")
+    room = int(ax.figure.bbox.width / ax.figure.dpi / 2 / COLUMN_INCHES)
+    ax.set_yticks(range(len(labels)), texts(labels, room))
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     return ax
 

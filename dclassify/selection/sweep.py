@@ -57,11 +57,13 @@ class Sweep(Checkpointed, BestModelSearch):
     results_ : the leaderboard, best first, with a baseline and the reasons of any failures
     best_estimator_, best_params_, best_score_ : the best candidate, its setting and its mean score
     measure_ : the name of the measure that ranks
+    n_rows_ : the number of rows in the table
     positive_class_ : the class that precision, recall, F1 and the areas are about, or None
     integration_ : a fitted `IntegrationClassifier` or `IntegrationRegressor`, if asked for
     """
 
     positive_class_: Any = None
+    n_rows_: int | None = None
 
     def __init__(
         self,
@@ -103,7 +105,9 @@ class Sweep(Checkpointed, BestModelSearch):
 
         check_is_fitted(self)
         members = self.integration_.members_ if hasattr(self, "integration_") else None
-        return sweep_report(self.results_, self.measure_, members)
+        results = self.results_.copy()
+        results.attrs |= {"targets": list(self.schema_.target_names), "n_rows": self.n_rows_}
+        return sweep_report(results, self.measure_, members)
 
     def to_html(self, path: Any = None) -> str:
         """The report as one self-contained page, which is also written to `path` if given."""
@@ -242,6 +246,7 @@ class Sweep(Checkpointed, BestModelSearch):
         unused = [] if self.search == "halving" else ["row_share"]
         self.results_ = runner.scoring.labelled(table.drop(columns=unused).set_axis(ranks))
         self.positive_class_ = runner.scoring.positive_class
+        self.n_rows_ = runner.rows.n_rows
         self.measure_ = runner.scoring.main
         self.best_score_ = float(table.loc[scored[0], "score"])
         self.best_params_ = by_number[scored[0]].candidate.setting

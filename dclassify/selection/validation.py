@@ -60,7 +60,10 @@ def cross_validate(
         measures = table.run(measures.for_table(table.rows))
         plan = table.run(folds._plan(table.rows, random_state))
         scores = table.run(each_fold(partial(_score_fold, learner, measures, table.rows), plan))
-    return measures.labelled(pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold")))
+    results = pd.DataFrame(scores, pd.RangeIndex(1, len(plan) + 1, name="fold"))
+    targets = list(table.schema.target_names)
+    results.attrs = {"targets": targets, "n_rows": table.rows.n_rows, "repeats": folds.repeats}
+    return measures.labelled(results)
 
 
 def as_predictor(model: Any, check: bool = True) -> Any:

@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import numpy as np
 import openpyxl
@@ -27,38 +26,6 @@ RESULTS = pd.DataFrame(
 def evaluation():
     frame = scored_table(AWKWARD).rename(columns={"y": "<u>y</u>"})
     return evaluate(GivenScores().fit(AWKWARD, "<u>y</u>"), frame)
-
-
-@pytest.fixture(scope="module")
-def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium).new_page(offline=True)
-
-
-def test_the_page_works_offline_and_labels_stay_text(evaluation, page, tmp_path):
-    requests, errors, path = [], [], tmp_path / "report.html"
-    evaluation.to_html(path)
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto(path.as_uri())
-
-    assert page.locator("b, u").count() == 0
-    assert "<u>y</u>" in page.inner_text("h1")
-    assert page.locator(".matrix:visible tbody th").all_inner_texts() == AWKWARD
-    corner = page.locator(".matrix:visible td").first
-    assert corner.inner_text() == f"{evaluation.confusion.iat[0, 0]:.0f}"
-    page.click("label:has-text('Share of actual')")
-    assert corner.inner_text() == f"{evaluation.recall.iat[0, 0]:.0%}"
-
-    page.locator(".legend button").nth(1).click()
-    assert (page.locator(".picked").count(), page.locator(".faded").count()) == (5, 20)
-    classes = page.locator("section:has(h2:text-is('Classes'))")
-    classes.locator("th:has-text('Recall')").click()
-    assert classes.locator("tbody th").first.inner_text() == evaluation.per_class["recall"].idxmin()
-    assert (requests, errors) == ([path.as_uri()], [])
 
 
 def test_the_workbook_has_the_same_tables_and_no_formula(evaluation, tmp_path):

@@ -86,7 +86,11 @@ def test_text_stays_text_in_a_workbook_and_a_picture(awkward, tmp_path):
 def test_a_picture_folds_the_deep_levels(messy, tmp_path):
     model = dc.DecisionTreeRegressor(random_state=0).fit(messy, "amount")
     texts = [each.get_text() for each in model.plot_tree(Figure().add_subplot(), 1).texts]
-    assert len(texts) == 9
+    assert len(texts) == 10
+    assert texts[-1] == (
+        f"Drawn to depth 1 of {model.get_depth()}.\n"
+        f"The whole tree has {model.get_n_leaves()} leaves."
+    )
     assert sum(text.endswith(" leaves") for text in texts) == 2
     model.to_image(tmp_path / "tree.png", max_depth=2)
     assert (tmp_path / "tree.png").read_bytes().startswith(b"\x89PNG")

@@ -1,4 +1,4 @@
-// The page is whole without this script. It adds picking out curves and sorting tables.
+// The page is whole without this script. It picks out curves, sorts tables and points out wide ones.
 const buttons = [...document.querySelectorAll(".legend button")];
 
 function pickCurves(pointedAt) {
@@ -33,5 +33,12 @@ function sortBy(heading) {
 }
 
 for (const heading of document.querySelectorAll(".sortable thead th")) {
+  heading.tabIndex = 0;
   heading.onclick = () => sortBy(heading);
+  heading.onkeydown = (event) => event.key === "Enter" && sortBy(heading);
+}
+
+for (const frame of document.querySelectorAll(".scroll")) {
+  const notice = frame.previousElementSibling;
+  new ResizeObserver(() => (notice.hidden = frame.scrollWidth <= frame.clientWidth)).observe(frame);
 }

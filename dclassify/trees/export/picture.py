@@ -1,6 +1,8 @@
 """A picture of a tree, which grows from left to right so that conditions have room."""
 
 import math
+from contextlib import nullcontext
+from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -12,7 +14,9 @@ from matplotlib.patches import Patch
 from dclassify.data.cells import spell
 from dclassify.data.types import Floats
 from dclassify.io.files import Address, replace_atomically
-from dclassify.report.drawing import BLUE, GREY, INK, colours, text
+from dclassify.report.drawing import BLUE, GREY, INK, colours, fonts, texts, using_viewers_fonts
+from dclassify.report.labels import shortened, width, with_short_names
+from dclassify.report.wording import counted
 from dclassify.trees.export.wording import Wording, depth_first, leaves_under
 from dclassify.trees.tree import Tree
 
@@ -20,18 +24,21 @@ FORMATS = (".png", ".svg", ".pdf")
 USUAL_TIPS, MOST_TIPS = 64, 1_000  # nodes drawn without their children
 MOST_PIXELS, MOST_KEYS = 60e6, 30
 
+# In columns of text. A box is widened rather than cut a threshold short.
+NAME_ROOM, USUAL_ROOM = 26, 36
+
 # In inches, which are the units of the axes too.
-WIDTH, HEIGHT, BAR, COLUMN_STEP, ROW_STEP, MARGIN = 2.5, 0.52, 0.08, 2.85, 0.62, 0.1
-CHARACTERS = 40
+HEIGHT, BAR, GAP, ROW_STEP, MARGIN, PADDING, CAPTION = 0.52, 0.08, 0.35, 0.62, 0.1, 0.06, 0.4
+TEXT_COLUMN = 0.069
 
 
 def draw_tree(words: Wording, max_depth: int | None, ax: Axes | None) -> Axes:
-    places = _places(words.tree, max_depth)
+    picture = _Picture(words, max_depth)
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=_size(places)).add_axes((0, 0, 1, 1))
-    _draw(words, places, ax)
+        ax = pyplot.figure(figsize=picture.size).add_axes((0, 0, 1, 1))
+    picture.draw(ax)
     return ax
 
 
@@ -39,16 +46,103 @@ def save_picture(words: Wording, max_depth: int | None, path: Address) -> None:
     suffix = PurePosixPath(path).suffix.lower()
     if suffix not in FORMATS:
         raise ValueError(f"A picture's name must end with one of {', '.join(FORMATS)}.")
-    places = _places(words.tree, max_depth)
-    figure = Figure(figsize=_size(places))
-    _draw(words, places, figure.add_axes((0, 0, 1, 1)))
-    dpi = min(130, math.sqrt(MOST_PIXELS / math.prod(_size(places))))
-    with replace_atomically(path) as file:
+    picture = _Picture(words, max_depth)
+    figure = Figure(figsize=picture.size)
+    picture.draw(figure.add_axes((0, 0, 1, 1)))
+    dpi = min(130, math.sqrt(MOST_PIXELS / math.prod(picture.size)))
+    text_style = using_viewers_fonts() if suffix == ".svg" else nullcontext()
+    with replace_atomically(path) as file, text_style:
         figure.savefig(file, format=suffix[1:], dpi=dpi, bbox_inches="tight")
 
 
-def _places(tree: Tree, max_depth: int | None) -> Floats:
-    """The top left corner of each node that is drawn. These are the first nodes of the tree."""
+class _Picture:
+    """The first nodes of a tree, each as a box with its condition, answer and size."""
+
+    def __init__(self, words: Wording, max_depth: int | None) -> None:
+        self.tree = tree = words.tree
+        self.classes = [spell(label) for label in words.schema.classes.tolist()]
+        rows = _rows_of_nodes(tree, max_depth)
+        nodes = range(len(rows))
+        words = Wording(tree, with_short_names(words.schema, NAME_ROOM))
+        self.headings = [_heading(words, node) for node in nodes]
+        self.answers = self._answers(words, nodes)
+        n_leaves = leaves_under(tree)
+        is_folded = (n_leaves > 1) & (tree.first_child >= len(nodes))
+        self.sizes = [
+            words.size(node) + f", {n_leaves[node]:,} leaves" * bool(is_folded[node])
+            for node in nodes
+        ]
+        lines = [*self.headings, *map(" ".join, zip(self.answers, self.sizes, strict=True))]
+        self.box_width = TEXT_COLUMN * max(USUAL_ROOM, *map(width, lines)) + 2 * PADDING
+        across = tree.depth[: len(nodes)] * (self.box_width + GAP)
+        self.corners = np.column_stack([across, rows * ROW_STEP]) + MARGIN
+        self.caption = _caption(tree, len(nodes))
+        right, bottom = self.corners.max(axis=0) + MARGIN
+        self.size = right + self.box_width, bottom + HEIGHT + CAPTION * bool(self.caption)
+
+    def _answers(self, words: Wording, nodes: range) -> list[str]:
+        if not self.classes:
+            return shortened(map(words.answer, nodes), 2 * USUAL_ROOM)
+        names, shares = shortened(self.classes, NAME_ROOM), self.tree.value[: len(nodes)]
+        return [f"{names[own.argmax()]} ({own.max():.1%})" for own in shares]
+
+    def draw(self, ax: Axes) -> None:
+        across, down = self.size
+        ax.set(xlim=(0, across), ylim=(down, 0))
+        ax.set_axis_off()
+        frame = ax.get_window_extent()
+        scale = min(frame.width / across, frame.height / down) / ax.figure.dpi  # on given axes
+        self._draw_links(ax)
+        boxes = [_box(x, y, self.box_width, HEIGHT) for x, y in self.corners]
+        faces = ["#eef2f7" if is_leaf else "white" for is_leaf in self.tree.is_leaf[: len(boxes)]]
+        ax.add_collection(PolyCollection(boxes, facecolors=faces, edgecolors=GREY, linewidths=0.6))
+        self._draw_bars(ax)
+        write = partial(ax.text, family=fonts(), parse_math=False, size=7 * scale)
+        for node, (x, y) in enumerate(self.corners):
+            left, right = x + PADDING, x + self.box_width - PADDING
+            write(left, y + 0.18, self.headings[node], size=8 * scale, color=INK)
+            write(left, y + 0.36, self.answers[node], color=BLUE)
+            write(right, y + 0.36, self.sizes[node], color=GREY, ha="right")
+        if self.caption:
+            write(MARGIN, down - MARGIN, self.caption, size=8 * scale, color=INK)
+
+    def _draw_links(self, ax: Axes) -> None:
+        children = slice(1, len(self.corners))
+        starts = self.corners[self.tree.parent[children]] + (self.box_width, HEIGHT / 2)
+        ends = self.corners[children] + (0, HEIGHT / 2)
+        elbows = [
+            [(x0, y0), (x0 + GAP / 2, y0), (x0 + GAP / 2, y1), (x1, y1)]
+            for (x0, y0), (x1, y1) in zip(starts, ends, strict=True)
+        ]
+        widths = 0.6 + 5 * self.tree.weight[children] / self.tree.weight[0]
+        ax.add_collection(LineCollection(elbows, linewidths=widths, colors="#b9c1cc", zorder=0))
+
+    def _draw_bars(self, ax: Axes) -> None:
+        """The shares of the classes, or where the first mean lies among those of the nodes."""
+        shares = self.tree.value[: len(self.corners)]
+        if not self.classes:
+            shares = (shares[:, :1] - shares[:, 0].min()) / (np.ptp(shares[:, 0]) or 1.0)
+        palette, starts = colours(shares.shape[1]), shares.cumsum(axis=1) - shares
+        bars, faces = [], []
+        for node, part in np.argwhere(shares > 1e-3):
+            x, y = self.corners[node] + (self.box_width * starts[node, part], HEIGHT - BAR)
+            bars.append(_box(x, y, self.box_width * shares[node, part], BAR))
+            faces.append(palette[part])
+        ax.add_collection(PolyCollection(bars, facecolors=faces, linewidths=0))
+        if 0 < len(self.classes) <= MOST_KEYS:
+            is_roomy = self.corners[0, 1] > 0.2 * len(self.classes) + 0.2  # above the root
+            ax.legend(
+                [Patch(color=colour) for colour in palette],
+                texts(self.classes, NAME_ROOM),
+                loc="upper left",
+                bbox_to_anchor=(0, 1) if is_roomy else (1, 1),
+                frameon=False,
+                prop={"family": fonts(), "size": 8},
+            )
+
+
+def _rows_of_nodes(tree: Tree, max_depth: int | None) -> Floats:
+    """How far down each node is drawn. Those that are drawn are the first nodes of the tree."""
     starts = np.array(tree.level_starts)
     tips = np.append(0, np.cumsum(tree.is_leaf))[starts[:-1]] + np.diff(starts)
     if max_depth is None:
@@ -66,76 +160,23 @@ def _places(tree: Tree, max_depth: int | None) -> Floats:
     for node in reversed(range(starts[max_depth])):
         if children := tree.children(node):
             rows[node] = (rows[children[0]] + rows[children[-1]]) / 2
-    return np.column_stack([tree.depth[: len(rows)] * COLUMN_STEP, rows * ROW_STEP]) + MARGIN
-
-
-def _size(places: Floats) -> tuple[float, float]:
-    right, bottom = places.max(axis=0)
-    return right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN
-
-
-def _draw(words: Wording, places: Floats, ax: Axes) -> None:
-    width, height = _size(places)
-    ax.set(xlim=(0, width), ylim=(height, 0))
-    ax.set_axis_off()
-    frame = ax.get_window_extent()
-    scale = min(frame.width / width, frame.height / height) / ax.figure.dpi  # on given axes
-    _draw_links(words.tree, places, ax)
-    boxes = [_box(x, y, WIDTH, HEIGHT) for x, y in places]
-    faces = ["#eef2f7" if is_leaf else "white" for is_leaf in words.tree.is_leaf[: len(places)]]
-    ax.add_collection(PolyCollection(boxes, facecolors=faces, edgecolors=GREY, linewidths=0.6))
-    _draw_bars(words, places, ax)
-    n_leaves = leaves_under(words.tree)
-    for node, (x, y) in enumerate(places):
-        is_folded = n_leaves[node] > 1 and words.tree.first_child[node] >= len(places)
-        size = words.size(node) + (f", {n_leaves[node]:,} leaves" if is_folded else "")
-        answer = text(words.answer(node), CHARACTERS + 4 - len(size))
-        heading = _heading(words, node)
-        # A longer heading is mostly digits, which are wider than the average letter.
-        shrunk = 0.9 * CHARACTERS / len(heading) if len(heading) > CHARACTERS else 1
-        ax.text(x + 0.06, y + 0.18, heading, size=8 * scale * shrunk, color=INK)
-        ax.text(x + 0.06, y + 0.36, answer, size=7 * scale, color=BLUE)
-        ax.text(x + WIDTH - 0.06, y + 0.36, size, size=7 * scale, color=GREY, ha="right")
+    return rows
 
 
 def _heading(words: Wording, node: int) -> str:
-    """The condition, with as many levels as fit. A long name is cut, and never a threshold."""
+    """The condition, with as many levels as fit."""
     labels = [words.label(node, most_levels) for most_levels in (8, 5, 3, 2, 1)]
-    label = next((each for each in labels if len(each) <= CHARACTERS), labels[-1])
-    if node and len(label) > CHARACTERS:
-        name = words.condition(node).column.name
-        kept = max(8, len(name) + CHARACTERS - len(label) - 1)
-        label = label.replace(name, name[:kept] + "…" * (kept < len(name)), 1)
-    return text(label, CHARACTERS + 24)
+    return next((label for label in labels if width(label) <= USUAL_ROOM), labels[-1])
 
 
-def _draw_links(tree: Tree, places: Floats, ax: Axes) -> None:
-    elbows = []
-    for (x0, y0), (x1, y1) in zip(places[tree.parent[1 : len(places)]], places[1:], strict=True):
-        bend, y0, y1 = (x0 + WIDTH + x1) / 2, y0 + HEIGHT / 2, y1 + HEIGHT / 2
-        elbows.append([(x0 + WIDTH, y0), (bend, y0), (bend, y1), (x1, y1)])
-    widths = 0.6 + 5 * tree.weight[1 : len(places)] / tree.weight[0]
-    ax.add_collection(LineCollection(elbows, linewidths=widths, colors="#b9c1cc", zorder=0))
+def _caption(tree: Tree, n_drawn: int) -> str:
+    if n_drawn == len(tree):
+        return ""
+    return (
+        f"Drawn to depth {tree.depth[n_drawn - 1]} of {tree.depth[-1]}.\n"
+        f"The whole tree has {counted(tree.n_leaves, 'leaf', 'leaves')}."
+    )
 
 
-def _draw_bars(words: Wording, places: Floats, ax: Axes) -> None:
-    """The shares of the classes, or where the first mean lies among those of the nodes."""
-    shares, classes = words.tree.value[: len(places)], words.schema.classes.tolist()
-    if not classes:
-        shares = (shares[:, :1] - shares[:, 0].min()) / (np.ptp(shares[:, 0]) or 1.0)
-    palette, starts = colours(shares.shape[1]), shares.cumsum(axis=1) - shares
-    bars, faces = [], []
-    for node, part in np.argwhere(shares > 1e-3):
-        x, y = places[node] + (WIDTH * starts[node, part], HEIGHT - BAR)
-        bars.append(_box(x, y, WIDTH * shares[node, part], BAR))
-        faces.append(palette[part])
-    ax.add_collection(PolyCollection(bars, facecolors=faces, linewidths=0))
-    if 0 < len(classes) <= MOST_KEYS:
-        keys, names = [Patch(color=c) for c in palette], [text(spell(each)) for each in classes]
-        is_roomy = places[0, 1] > 0.2 * len(classes) + 0.2  # above the root
-        anchor = (0, 1) if is_roomy else (1, 1)
-        ax.legend(keys, names, loc="upper left", bbox_to_anchor=anchor, frameon=False, fontsize=8)
-
-
-def _box(x: float, y: float, width: float, height: float) -> list[tuple[float, float]]:
-    return [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+def _box(x: float, y: float, across: float, down: float) -> list[tuple[float, float]]:
+    return [(x, y), (x + across, y), (x + across, y + down), (x, y + down)]
