@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +57,13 @@ def command(
 
     MODEL is a model file, or the word tree (for a bare root) or bayes, with --target.
     """
-    out = out or _unused_name(model_path)
-    check_writable(out, data, *filter(None, [test]))
     import dclassify as dc
     from dclassify.explorer.launch import page_for
+    from dclassify.explorer.saving import unused_name
 
+    ending = ".dcm" if model_path in NEW_MODELS else "-edited.dcm"
+    out = out or unused_name(Path(model_path).stem + ending)
+    check_writable(out, data, *filter(None, [test]))
     model = schema = None
     if model_path not in NEW_MODELS:
         model = load_model(model_path, functions)
@@ -79,10 +80,3 @@ def command(
         table = (problem.frame, problem.target, problem.weight)
         note(f"Save writes {out}. Press Finish on the page, or Ctrl-C here, to stop.")
         dc.explore(model, *table, test=test and reader.read(test, schema), out=out, **options)
-
-
-def _unused_name(model_path: str) -> str:
-    """A name in the current folder, so that saving replaces no earlier work."""
-    stem = Path(model_path).stem + ("" if model_path in NEW_MODELS else "-edited")
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.dcm" for number in count(1))
-    return next(name for name in names if not Path(name).exists())

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import webbrowser
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from dclassify.base import check_integer
 from dclassify.bayes import NaiveBayesClassifier
 from dclassify.explorer.network_page import NetworkPage
 from dclassify.explorer.page import Page
+from dclassify.explorer.saving import ModelFile
 from dclassify.explorer.tree_page import TreePage
 from dclassify.io.files import Address
 from dclassify.trees import DecisionTreeClassifier, DecisionTreeRegressor
@@ -26,7 +27,8 @@ class Explorer:
     data, target, sample_weight : as for `fit`. A fitted model knows its target's name.
     test : a second table, with the target's column, on which the error is shown too
     holdout : or a share of `data` that is kept out of every count, for the same purpose
-    out : the model file that Save writes. Without it, Save downloads the file.
+    out : the model file that Save writes. If another program writes it meanwhile, Save takes an
+        unused name beside it. Without `out`, Save downloads the file.
     port : on 127.0.0.1. By default, any that is free.
     """
 
@@ -51,13 +53,14 @@ class Explorer:
         from dclassify.explorer.server import create_app, listen, serving
 
         token, self._finished = secrets.token_urlsafe(24), threading.Event()
+        self._out = None if out is None else ModelFile(out)
         with ExitStack() as stack:
             listener = stack.enter_context(listen(port))  # before a long read of the table
             self._page = page_type(model, data, target, sample_weight, holdout)
             stack.callback(self._page.close)
             if test is not None:
                 self._page.test_on(test, sample_weight if isinstance(sample_weight, str) else None)
-            app = create_app(self._page, token, out, self._finished)
+            app = create_app(self._page, token, self._out, self._finished)
             stack.enter_context(serving(app, listener))
             self.url = "http://{}:{}/{}/".format(*listener.getsockname(), token)
             self._running = stack.pop_all()
@@ -68,10 +71,17 @@ class Explorer:
         return self._page.model
 
     def wait(self) -> Any:
-        """Wait for the page's Finish button or for Ctrl-C, and return the edited model."""
-        with suppress(KeyboardInterrupt):
+        """Wait for the page's Finish button or for Ctrl-C, and return the edited model.
+
+        After Ctrl-C, unsaved edits are written to `out` or, if that exists, to a name beside it.
+        """
+        try:
             while not self._finished.wait(0.5):  # an endless wait is deaf to Ctrl-C on Windows
                 pass
+        except KeyboardInterrupt:
+            if self._out and not self._page.is_saved:
+                self._out.save(self.model, replace=False)
+                print(f"Saved the last edits as {self._out}", flush=True)
         return self.model
 
     def close(self) -> None:

@@ -3,16 +3,20 @@
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from dclassify.data.cells import spell
 from dclassify.data.table import Rows, Table
+from dclassify.report.labels import shortened
 from dclassify.store import save
 from dclassify.trees.editing.opening import Opened
 
 Functions = dict[str, Callable[..., Any]]
+
+NAME_ROOM = 30  # for the name of a class, a column or a level
 
 
 class Page:
@@ -23,20 +27,30 @@ class Page:
     def __init__(self, model: Any, data: Any, target: Any, sample_weight: Any, holdout: float):
         raise NotImplementedError
 
-    def _start(self, opened: Opened) -> None:
+    def _start(self, opened: Opened, is_trained: bool) -> None:
         self.lock = threading.Lock()
         self.version = 0
         self._opened = opened
         self._samples: dict[str, tuple[Table, Rows]] = {"training": (opened.table, opened.kept)}
+        self._caution = ""
         if opened.held_out is not None:
-            self._samples["held-out"] = (opened.table, opened.held_out)
+            name = "set-aside" if is_trained else "held-out"
+            self._samples[name] = (opened.table, opened.held_out)
+            if is_trained:
+                self._caution = (
+                    "The rows that are set aside may have trained this model, so they are no fair "
+                    "test. Give a test table, or start from a new model."
+                )
         self.mark_saved()
 
     def test_on(self, data: Any, weight: str | None) -> None:
-        schema = self.model.schema_
+        schema, own = self.model.schema_, self._opened.table
         names = schema.target_names
         table = Table(data, list(names) if names[1:] else names[0], weight, schema=schema)
         self._samples["test"] = (table, table.rows)
+        trained_on = (*schema.trained_on, own.run(own.rows.digest()))
+        if table.run(table.rows.trained(replace(schema, trained_on=trained_on))):
+            self._caution = "The test table is a training table too, so it is no fair test."
 
     def state(self) -> dict[str, Any]:
         from dclassify.report.drawing import colours
@@ -45,8 +59,8 @@ class Page:
         schema = model.schema_
         return {
             "version": self.version,
-            "targets": schema.target_names,
-            "classes": [spell(label) for label in schema.classes.tolist()],
+            "targets": shortened(schema.target_names, NAME_ROOM),
+            "classes": shortened(map(spell, schema.classes.tolist()), NAME_ROOM),
             "colours": colours(max(2, schema.n_classes)),
             "parameters": [
                 [name, str(getattr(value, "__name__", value))]
@@ -54,8 +68,13 @@ class Page:
             ],
             "done": done,
             "undone": undone,
-            "isSaved": self._saved is self._identity(),
+            "isSaved": self.is_saved,
+            "caution": self._caution,
         }
+
+    @property
+    def is_saved(self) -> bool:
+        return self._saved is self._identity()
 
     def mark_saved(self) -> None:
         self._saved = self._identity()

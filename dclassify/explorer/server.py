@@ -21,8 +21,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from dclassify.engine import ClusterError
 from dclassify.explorer.page import Page
-from dclassify.io.files import Address
-from dclassify.store import save
+from dclassify.explorer.saving import ModelFile
 
 HOST = "127.0.0.1"
 MOST_REQUEST_BYTES = 2**24
@@ -34,9 +33,10 @@ HEADERS = {
 }
 
 
-def create_app(page: Page, token: str, out: Address | None, finished: threading.Event) -> Flask:
+def create_app(page: Page, token: str, out: ModelFile | None, finished: threading.Event) -> Flask:
     app = Flask(__name__, static_url_path=f"/{token}/static")
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MOST_REQUEST_BYTES)
+    app.json.sort_keys = False  # type: ignore[attr-defined]
     _guard(app, token)
 
     def state() -> dict[str, Any]:
@@ -67,13 +67,14 @@ def create_app(page: Page, token: str, out: Address | None, finished: threading.
     def save_model() -> dict[str, Any]:
         with page.lock:
             _arguments(page)
-            save(page.model, out or abort(404))
+            (out or abort(404)).save(page.model)
             page.mark_saved()
             return state()
 
-    @app.get(f"/{token}/download/<name>")
+    @app.post(f"/{token}/download/<name>")
     def download(name: str) -> Response:
         with page.lock, tempfile.TemporaryDirectory() as folder:
+            _arguments(page)
             write = page.downloads().get(name) or abort(404)
             write(Path(folder, name))
             content = io.BytesIO(Path(folder, name).read_bytes())
@@ -114,7 +115,7 @@ def _arguments(page: Page) -> dict[str, Any]:
     """A request names the version that it was made from, since node numbers change."""
     arguments = request.get_json()
     if not isinstance(arguments, dict) or arguments.pop("version", None) != page.version:
-        abort(409, "The model has changed in another tab. This is its present state.")
+        abort(409, "The model was changed in another tab. This tab now shows it: try again.")
     return arguments
 
 

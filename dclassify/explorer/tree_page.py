@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from dclassify.base import check_number
-from dclassify.explorer.page import Functions, Page, finite
+from dclassify.explorer.page import NAME_ROOM, Functions, Page, finite
 from dclassify.explorer.profiles import profile, usual_ranges
 from dclassify.io.writers import write_table
+from dclassify.report.labels import with_short_names
+from dclassify.report.wording import counted
 from dclassify.trees.editing import TreeEditor
 from dclassify.trees.editing.counting import arriving_at, path_to
 from dclassify.trees.export.wording import Wording, bound_text, leaves_under
-from dclassify.trees.pruning import PruningPath, mean_errors
+from dclassify.trees.pruning import PruningPath, mean_errors, prune_by_complexity
 from dclassify.trees.tree import Tree
 
 LABELLED_NODES = 4_000  # in the map, from the root down
-SHOWN_LEVELS = 6
+SHOWN_LEVELS, HINTED_LEVELS = 3, 40  # of a condition, and of the hint over it
 SHOWN_CANDIDATES = 200
 SLIDER_STOPS = 40
 
@@ -30,7 +32,8 @@ class TreePage(Page):
         self._editor = TreeEditor(model, data, target, sample_weight, holdout=holdout)
         self._table = self._editor._table
         self._curve: tuple[Tree | None, dict[str, Any]] = (None, {})
-        self._start(self._table.opened)
+        self._start(self._table.opened, hasattr(model, "tree_"))
+        self._short_schema = with_short_names(self._table.schema, NAME_ROOM)
         self._ranges = self._table.run(usual_ranges(self._table.rows, self._editor._tree.value[0]))
 
     @property
@@ -39,7 +42,7 @@ class TreePage(Page):
 
     def state(self) -> dict[str, Any]:
         version = self._editor._versions[-1]
-        tree, words = version.tree, self._table.words(version.tree)
+        tree, words = version.tree, Wording(version.tree, self._short_schema)
         has_classes = words.schema.n_classes > 0
         return super().state() | {
             "leaves": tree.n_leaves,
@@ -48,6 +51,7 @@ class TreePage(Page):
             "tableRows": self._table.totals.n_rows,
             "errors": {name: errors[0] for name, errors in self._errors([tree]).items()},
             "ranges": self._ranges,
+            "leftOut": [],
             "map": {
                 "parent": tree.parent.tolist(),
                 "rows": tree.rows.round(2).tolist(),
@@ -63,6 +67,7 @@ class TreePage(Page):
         return {
             "family": self._family,
             "candidates": self._candidates,
+            "candidate": self._candidate,
             "profile": self._profile,
             "pruning": self._pruning,
         }
@@ -98,10 +103,11 @@ class TreePage(Page):
     def _family(self, node: int) -> dict[str, Any]:
         self._editor._check(node)
         tree = self._editor._tree
-        words, path, n_leaves = self._table.words(tree), path_to(tree, node), leaves_under(tree)
+        words = Wording(tree, self._short_schema)
+        path, n_leaves = path_to(tree, node), leaves_under(tree)
 
         def cards(nodes: Any) -> list[dict[str, Any]]:
-            return [_card(words, each) | {"leaves": int(n_leaves[each])} for each in nodes]
+            return [self._card(tree, each) | {"leaves": int(n_leaves[each])} for each in nodes]
 
         return {
             "path": [[each, words.label(each, 2)] for each in path],
@@ -113,23 +119,23 @@ class TreePage(Page):
     def _candidates(self, node: int, max_branches: int | None = None) -> list[dict[str, Any]]:
         found = self._editor._candidates(node, max_branches)
         is_ratio = self.model.criterion == "gain_ratio"
-        listed = []
-        for name, candidate in list(found.items())[:SHOWN_CANDIDATES]:
-            stump, words = candidate.stump, self._table.words(candidate.stump)
-            column = words.schema.columns[stump.column[0]]
-            listed.append(
-                {
-                    "column": name,
-                    "gain": candidate.gain,
-                    "ratio": candidate.gain_ratio if is_ratio else None,
-                    "branches": [_card(words, child) for child in stump.children(0)],
-                    "cuts": [
-                        bound_text(cut, column) for cut in stump.upper[1:] if math.isfinite(cut)
-                    ],
-                    "groups": stump.groups.tolist(),
-                }
-            )
-        return listed
+        return [
+            {
+                "column": name,
+                "shortName": self._short_schema.columns[each.stump.column[0]].name,
+                "gain": each.gain,
+                "ratio": each.gain_ratio if is_ratio else None,
+                "branches": [self._card(each.stump, child) for child in each.stump.children(0)],
+            }
+            for name, each in list(found.items())[:SHOWN_CANDIDATES]
+        ]
+
+    def _candidate(self, node: int, column: str, max_branches: int | None = None) -> dict[str, Any]:
+        """The cuts or groups of a column's best split, from which the user's own start."""
+        stump = self._editor._best_stump(node, column, max_branches)
+        own = self._table.schema.columns[stump.column[0]]
+        cuts = [bound_text(cut, own) for cut in stump.upper[1:] if math.isfinite(cut)]
+        return {"cuts": cuts, "groups": stump.groups.tolist()}
 
     def _profile(self, node: int, column: str) -> dict[str, Any]:
         self._editor._check(node)
@@ -137,17 +143,26 @@ class TreePage(Page):
         position = table.schema.position(column)
         return table.run(profile(table.rows, within, position, table.builder.settings))
 
+    def _card(self, tree: Tree, node: int) -> dict[str, Any]:
+        return {
+            "node": node,
+            "label": Wording(tree, self._short_schema).label(node, SHOWN_LEVELS),
+            "fullLabel": self._table.words(tree).label(node, HINTED_LEVELS),
+            "rows": tree.rows[node],
+            "weight": tree.weight[node],
+            "impurity": finite(tree.impurity[node]),
+            "value": tree.value[node].tolist(),
+        }
+
     def _unpruned(self) -> Tree:
-        """What the slider acts on: the tree as it was before the slider was last moved."""
-        versions = self._editor._versions
-        return versions[-2 if versions[-1].alpha else -1].tree
+        """What the slider acts on: the tree as the last edit of another kind left it."""
+        return next(each.tree for each in reversed(self._editor._versions) if not each.alpha)
 
     def _prune(self, ccp_alpha: float) -> None:
         check_number("ccp_alpha", ccp_alpha, at_least=0)
-        if self._editor._versions[-1].alpha:
-            self._editor.undo()
-        if ccp_alpha:
-            self._editor.prune(ccp_alpha)
+        tree = prune_by_complexity(self._unpruned(), ccp_alpha)
+        edit = f"Prune to {counted(tree.n_leaves, 'leaf', 'leaves')}"
+        self._editor._add(tree, edit, alpha=ccp_alpha)
 
     def _pruning(self) -> dict[str, Any]:
         """The slider's stops, from the root alone to the whole tree, with their exact errors."""
@@ -177,16 +192,3 @@ def _rounded_up(number: float) -> float:
         return 0.0
     exponent = math.floor(math.log10(number)) - 3
     return float(f"{math.ceil(number / 10.0**exponent)}e{exponent}")
-
-
-def _card(words: Wording, node: int) -> dict[str, Any]:
-    tree = words.tree
-    return {
-        "node": node,
-        "label": words.label(node, SHOWN_LEVELS),
-        "fullLabel": words.label(node, 300),
-        "rows": tree.rows[node],
-        "weight": tree.weight[node],
-        "impurity": finite(tree.impurity[node]),
-        "value": tree.value[node].tolist(),
-    }

@@ -23,6 +23,19 @@ export const svg = (tag, attributes = {}, ...children) =>
 export const figure = (name, value, attributes = {}) =>
   html("div", attributes, html("dt", {}, name), html("dd", {}, value));
 
+const FOCUSABLE = "button, [tabindex]";
+
+/** Replaces an element's children. The keyboard's focus stays with its `data-key`, or in its place. */
+export function refill(element, children) {
+  const focused = document.activeElement;
+  const place = [...element.querySelectorAll(FOCUSABLE)].indexOf(focused);
+  element.replaceChildren(...children);
+  if (place < 0) return;
+  const controls = [...element.querySelectorAll(FOCUSABLE)];
+  const same = controls.find((each) => each.dataset.key && each.dataset.key === focused.dataset.key);
+  (same ?? controls[place] ?? controls.at(-1))?.focus({ preventScroll: true });
+}
+
 /** Two buttons of which one is pressed. */
 export function toggle(first, second, onChange) {
   for (const [pressed, other] of [[first, second], [second, first]]) {
@@ -52,6 +65,3 @@ export function number(value, digits = 4) {
   const precision = size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
   return value.toLocaleString("en", precision);
 }
-
-export const shortened = (text, length) =>
-  text.length > length ? `${text.slice(0, length - 1)}…` : text;

@@ -3,7 +3,7 @@
 // Each node spans a part of [0, 1]: in proportion to its leaves, and then the tree is drawn as
 // branches, or to its rows, and then as nested blocks. Parents come before their children.
 
-import { counted, find, html, number, percent, shortened } from "./dom.js";
+import { counted, find, html, number, percent } from "./dom.js";
 import { state } from "./session.js";
 import { hasClasses, shade } from "./values.js";
 
@@ -68,7 +68,7 @@ export class TreeMap {
     const width = Math.min(1, Math.max(wanted, this.byRows ? 1e-7 : 2 / state.leaves));
     const start = Math.min(Math.max(from, 0), 1 - width);
     this.window = [start, start + width];
-    find("#zoom-out").disabled = width === 1;
+    find("#zoom-out").ariaDisabled = String(width === 1);
     this.draw();
   }
 
@@ -129,7 +129,7 @@ export class TreeMap {
       const [red, green] = this.colour[node].match(/\d+/g);
       const isDark = red / 3 + (2 * green) / 3 < 135;
       pen.fillStyle = isDark ? "white" : INK;
-      if (down >= 10) pen.fillText(this.label(pen, node, across - 6), x + across / 2, y + down / 2 + 0.5);
+      if (down >= 10) pen.fillText(this.label(pen, node, across - 4), x + across / 2, y + down / 2 + 0.5);
     }
     Object.assign(pen, { strokeStyle: INK, lineWidth: 2 });
     if (this.visible.includes(this.chosen)) pen.strokeRect(...box(this.chosen));
@@ -174,7 +174,7 @@ export class TreeMap {
     const roomy = nodes.filter((node) => this.height(node) >= 12).sort((a, b) => rows[b] - rows[a]);
     Object.assign(pen, { fillStyle: INK, strokeStyle: "white", lineWidth: 4, lineJoin: "round" });
     for (const node of roomy.slice(0, MOST_LABELS)) {
-      const text = this.label(pen, node, 200);
+      const text = state.map.labels[node] ?? "";
       const [x, y, half] = [this.x(this.middle[node]), this.y(node), pen.measureText(text).width / 2 + 3];
       const outwards = (node && Math.sign(this.middle[node] - this.middle[parent[node]])) || 1;
       const beside = [outwards, -outwards].map((side) => [x + side * (half + 7), y - (node ? 2 : 7)]);
@@ -189,10 +189,10 @@ export class TreeMap {
     }
   }
 
+  /** A node's label if it fits. A part of one could mislead. */
   label(pen, node, room) {
     const text = state.map.labels[node] ?? "";
-    if (room < 30) return "";
-    return shortened(text, Math.max(2, Math.floor((text.length * room) / pen.measureText(text).width) - 1));
+    return room >= 30 && pen.measureText(text).width <= room ? text : "";
   }
 
   nodeAt({ offsetX: x, offsetY: y }) {
@@ -213,7 +213,7 @@ export class TreeMap {
     if (node === null) return;
     const answer = hasClasses() ? `${state.classes[map.class[node]]} ${percent(map.tone[node])}` : number(map.tone[node]);
     tip.replaceChildren(html("strong", {}, map.labels[node] ?? `Node ${node}`), `${answer} · ${counted(map.rows[node], "row")}`);
-    tip.style.left = `${Math.min(event.offsetX + 12, this.canvas.clientWidth - tip.offsetWidth)}px`;
+    tip.style.left = `${Math.max(0, Math.min(event.offsetX + 12, this.canvas.clientWidth - tip.offsetWidth))}px`;
     tip.style.top = `${Math.min(event.offsetY + 14, this.canvas.clientHeight - tip.offsetHeight)}px`;
   }
 

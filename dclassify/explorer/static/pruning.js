@@ -1,27 +1,27 @@
 // The pruning slider, under a chart of the error at each of its stops.
 
 import { count, figure, find, number, svg } from "./dom.js";
-import { busy, edit, state, view } from "./session.js";
+import { edit, enqueue, isQueued, state, view } from "./session.js";
 import { errorName, errorText } from "./values.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [56, 16, 8, 18]; // the slider's margins in tree.css match these
 const slider = find("#slider");
 let curve;
-let wanted = null; // the stop that the tree has yet to be pruned to
+let lastMove;
 
 export async function showPruning() {
   const found = await view("pruning");
   if (!found) return;
   curve = found;
   slider.max = curve.alphas.length - 1;
-  if (wanted === null) slider.value = curve.alphas.findIndex((alpha) => alpha <= state.alpha);
+  if (!isQueued(lastMove)) slider.value = curve.alphas.findIndex((alpha) => alpha <= state.alpha);
   slider.disabled = find("#least-error").disabled = curve.alphas.length < 2;
   find("#least-error").hidden = !unseenErrors();
   draw();
 }
 
-const unseenErrors = () => curve.errors.test ?? curve.errors["held-out"];
-const samples = () => Object.entries(curve.errors).sort(([a], [b]) => (b === "training") - (a === "training"));
+const unseenErrors = () => !state.caution && (curve.errors.test ?? curve.errors["held-out"]);
+const samples = () => Object.entries(curve.errors);
 const styleOf = (sample) => (sample === "training" ? "seen" : "unseen");
 
 function draw() {
@@ -34,7 +34,7 @@ function draw() {
   const [low, high] = [Math.min(...all), Math.max(...all)];
   const x = (at) => LEFT + (at / (last || 1)) * (width - LEFT - RIGHT);
   const y = (error) => height - BOTTOM - ((error - low) / (high - low || 1)) * (height - TOP - BOTTOM);
-  const ticks = [...curve.leaves.keys()].filter((at) => (last - at) % Math.ceil((last + 1) / 10) === 0);
+  const ticks = [...curve.leaves.keys()].filter((at) => (last - at) % Math.ceil((last + 1) / (width / 64)) === 0);
   chart.replaceChildren(
     ...[...new Set([low, high])].flatMap((error) => [
       svg("line", { x1: LEFT, x2: width - RIGHT, y1: y(error), y2: y(error), class: "rule" }),
@@ -54,27 +54,16 @@ function draw() {
   );
 }
 
-/** Follows the slider, also if it moves on while the server is at work. */
-async function pruneTo(stop) {
-  const isFollowing = wanted !== null;
-  wanted = stop;
-  if (isFollowing) return;
-  for (let reached = null; reached !== wanted; ) {
-    reached = wanted;
-    await edit("prune", { ccp_alpha: curve.alphas[reached] });
-  }
-  wanted = null;
-}
-
-/** The stops belong to the tree before the latest pruning, so any other edit outdates them. */
-export function suspendPruning() {
-  if (wanted === null) slider.disabled = find("#least-error").disabled = true;
+function pruneTo(stop) {
+  const alpha = curve.alphas[stop];
+  lastMove = () => alpha !== state.alpha && edit("prune", { ccp_alpha: alpha });
+  enqueue(lastMove);
 }
 
 slider.addEventListener("input", draw);
-slider.addEventListener("change", () => busy(() => pruneTo(slider.valueAsNumber)));
+slider.addEventListener("change", () => pruneTo(slider.valueAsNumber));
 find("#least-error").addEventListener("click", () => {
   const errors = unseenErrors().map((error) => error ?? Infinity);
-  busy(() => pruneTo(errors.indexOf(Math.min(...errors))));
+  pruneTo(errors.indexOf(Math.min(...errors)));
 });
 new ResizeObserver(draw).observe(find("#curve"));

@@ -1,36 +1,38 @@
 // The ranked candidate splits, and the dialog for the user's own cuts or groups.
 
-import { counted, find, html, number, shortened } from "./dom.js";
-import { busy, edit, view } from "./session.js";
+import { count, counted, find, html, number, refill } from "./dom.js";
+import { edit, enqueue, state, view } from "./session.js";
 import { branchFigures, hasClasses, shade, valueBar } from "./values.js";
 
 const SHOWN_BRANCHES = 6;
+const NAMED_LEVELS = 5; // of those that share a line
+const AXIS_CHARACTERS = 70; // that fit under the histogram
 const dialog = find("#custom");
 const form = dialog.querySelector("form");
 
-export async function showCandidates(node, maxBranches) {
+/** `splitting()` gives the chosen node and the most branches, as they are when it is called. */
+export async function showCandidates(splitting) {
   const list = find("#candidates");
-  list.inert = true;
-  const found = await view("candidates", { node, max_branches: maxBranches });
+  const found = await view("candidates", splitting());
   if (!found) return;
   const most = Math.max(...found.map((each) => each.gain)) || 1;
   const none = html("li", { class: "hint" }, "None: this node is pure, or too small to split.");
-  list.replaceChildren(...(found.length ? found.map((each) => item(node, maxBranches, each, most)) : [none]));
-  Object.assign(list, { inert: false, scrollTop: 0 });
+  refill(list, found.length ? found.map((each) => item(splitting, each, most)) : [none]);
+  Object.assign(list, { ariaBusy: "false", scrollTop: 0 });
 }
 
-function item(node, maxBranches, candidate, most) {
-  const { column, gain, ratio, branches } = candidate;
-  const split = () => edit("split", { node, column, max_branches: maxBranches });
+function item(splitting, { column, shortName, gain, ratio, branches }, most) {
+  const button = (text, onclick, attributes) =>
+    html("button", { ...attributes, onclick, "data-key": `${text} ${column}` }, text);
   const hidden = branches.length - SHOWN_BRANCHES;
   return html(
     "li",
     { "data-column": column },
     html("div", { class: "bar" },
-      html("strong", { title: column }, column),
+      html("strong", { title: column }, shortName),
       html("span", { class: "gain" }, number(gain, 3), ratio !== null && ` · ratio ${number(ratio, 3)}`),
-      html("button", { onclick: () => busy(() => customise(node, candidate)) }, "Adjust"),
-      html("button", { class: "accent", onclick: split }, "Split")),
+      button("Adjust", () => enqueue(() => customise(splitting(), column))),
+      button("Split", () => enqueue(() => edit("split", { ...splitting(), column })), { class: "accent" })),
     html("div", { class: "meter", style: { width: `${(100 * gain) / most}%` } }),
     branches.slice(0, SHOWN_BRANCHES).map((branch) =>
       html("div", { class: "branch" },
@@ -40,11 +42,15 @@ function item(node, maxBranches, candidate, most) {
   );
 }
 
-async function customise(node, candidate) {
-  const profile = await view("profile", { node, column: candidate.column });
-  if (!profile) return;
+async function customise(splitting, column) {
+  const { node } = splitting;
+  const [candidate, profile] = await Promise.all([
+    view("candidate", { ...splitting, column }),
+    view("profile", { node, column }),
+  ]);
+  if (!candidate || !profile) return;
   const isCategory = profile.kind === "category";
-  dialog.querySelector("h2").textContent = `Split node ${node} on ${candidate.column}`;
+  dialog.querySelector("h2").textContent = `Split node ${node} on ${column}`;
   dialog.querySelector("p.hint").textContent = isCategory
     ? "Levels with the same branch number stay together."
     : "Click a bar to cut after it, or type cuts with semicolons between them. A value equal to a cut goes below it.";
@@ -53,10 +59,15 @@ async function customise(node, candidate) {
   find("#refusal").textContent = "";
   find("#cuts-field").hidden = isCategory;
   const chosen = (isCategory ? offerGroups : offerCuts)(profile.bars, candidate);
-  form.onsubmit = async (event) => {
+  const { version } = state;
+  form.onsubmit = (event) => {
     event.preventDefault();
-    const refuse = (text) => (find("#refusal").textContent = text);
-    if (await edit("split", { node, column: candidate.column, ...chosen() }, refuse)) dialog.close();
+    const parameters = { node, column, ...chosen() };
+    enqueue(async () => {
+      // After a second press of Enter, or an edit in another tab, that node may be another one.
+      if (state.version === version) await edit("split", parameters);
+      dialog.close();
+    }, (text) => (find("#refusal").textContent = text));
   };
   dialog.showModal();
 }
@@ -67,7 +78,8 @@ function offerGroups(bars, candidate) {
     type: "number", min: 1, required: true, value: candidate.groups[bar.code] + 1, "aria-label": `Branch of ${bar.levels[0]}`,
   }));
   const lines = bars.map((bar, at) => html("label", { class: "branch" },
-    html("span", {}, shortened(bar.levels.slice(0, 20).join(", "), 80)),
+    html("span", {}, bar.levels.slice(0, NAMED_LEVELS).join(", "),
+      bar.levels.length > NAMED_LEVELS && ` and ${count(bar.levels.length - NAMED_LEVELS)} more`),
     branchFigures(bar), inputs[at]));
   const order = [...bars.keys()].sort((a, b) => inputs[a].value - inputs[b].value || bars[b].rows - bars[a].rows);
   find("#profile").replaceChildren(html("div", { class: "levels" }, order.map((at) => lines[at])));
@@ -87,6 +99,8 @@ function offerCuts(bars, candidate) {
     draw();
   };
   const tallest = Math.max(...bars.map((bar) => bar.rows));
+  const longestCut = Math.max(...bars.slice(0, -1).map((bar) => bar.cut.length), 1);
+  const tickStep = Math.ceil((bars.length * (longestCut + 2)) / AXIS_CHARACTERS);
   const column = (bar, at) => {
     const isLast = at === bars.length - 1;
     const isCut = !isLast && cuts().some((cut) =>
@@ -94,11 +108,11 @@ function offerCuts(bars, candidate) {
     const body = hasClasses() ? valueBar(bar.value) : html("span", { class: "shares", style: { background: shade(0, bar.value[0]) } });
     body.style.height = `${Math.max(3, 100 * Math.sqrt(bar.rows / tallest))}%`;
     const title = `${isLast ? "The rest" : `Up to ${bar.cut}`}: ${counted(bar.rows, "row")}`;
-    const tick = !isLast && at % Math.ceil(bars.length / (bar.cut.length > 7 ? 5 : 10)) === 0;
+    const tick = !isLast && at % tickStep === Math.floor(tickStep / 2);
     return html("button", { type: "button", title, disabled: isLast, "aria-pressed": isCut, onclick: () => flip(bar.cut) },
-      body, tick && html("small", {}, shortened(bar.cut, 11)));
+      body, tick && html("small", {}, bar.cut));
   };
-  const draw = () => find("#profile").replaceChildren(html("div", { class: "histogram" }, bars.map(column)));
+  const draw = () => refill(find("#profile"), [html("div", { class: "histogram" }, bars.map(column))]);
   field.value = candidate.cuts.join("; ");
   field.oninput = draw;
   draw();

@@ -60,11 +60,11 @@ function valueLines({ value, weight }) {
     line(swatch(state.colours[label]), state.classes[label], count(value[label] * weight), percent(value[label])));
 }
 
-export function card(node, isChosen, choose) {
+export function card(node, isChosen, onclick) {
   const size = node.leaves > 1 ? counted(node.leaves, "leaf", "leaves") : "leaf";
   return html(
     "button",
-    { class: "card", "data-node": node.node, "aria-current": isChosen, onclick: () => choose(node.node) },
+    { class: "card", "data-node": node.node, "aria-current": isChosen, onclick },
     html("strong", { title: node.fullLabel }, node.label),
     valueBar(node.value),
     valueLines(node),

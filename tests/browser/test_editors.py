@@ -1,73 +1,14 @@
-"""The pages in a real headless Chromium: one on PATH, or else Playwright's own."""
-
-import shutil
-from urllib.parse import urlsplit
+"""The explorer's pages: editing, and that no work is lost."""
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import dclassify as dc
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FEATURES = ["size", "noise", "colour", "day"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-class Tab:
-    """Each action returns once the page has drawn its outcome."""
-
-    def __init__(self, page):
-        self.page = page
-
-    def settle(self):
-        self.page.wait_for_selector("body[aria-busy=false]")
-
-    def open(self, url):
-        self.page.goto(url)
-        self.settle()
-
-    def click(self, selector):
-        self.page.locator(selector).first.click()
-        self.settle()
-
-    def texts(self, selector):
-        return self.page.locator(selector).all_text_contents()
-
-    def figure(self, name):
-        return self.texts(f"#{name} dd")[0]
-
-    def download(self, name):
-        self.click("button:text-is('Download')")
-        with self.page.expect_download() as started:
-            self.page.click(f"[data-file='{name}']")
-        return started.value
-
-
-@pytest.fixture
-def tab(browser):
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(120_000)  # the first run compiles the kernels
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request",
-        lambda r: (
-            urlsplit(r.url.removeprefix("blob:")).hostname == "127.0.0.1" or faults.append(r.url)
-        ),
-    )
-    yield Tab(page)
-    page.close()
-    assert not faults
 
 
 def error(model, rows):
@@ -86,7 +27,7 @@ def test_a_tree_is_grown_pruned_and_saved(tab, messy, tmp_path):
         for level, branch in {"red": "1", "blue": "2", "green": "3", "grey": "3"}.items():
             tab.page.get_by_label(f"Branch of {level}").fill(branch)
         tab.click("#custom button:text('Split')")
-        assert tab.texts("#children strong")[:2] == ["colour = red", "colour = blue"]
+        assert tab.texts("#children strong")[:2] == ["colour = red or missing", "colour = blue"]
 
         tab.click("#children .card")
         tab.click("[data-column=size] button:text('Adjust')")
@@ -95,7 +36,7 @@ def test_a_tree_is_grown_pruned_and_saved(tab, messy, tmp_path):
         assert "Every branch needs rows" in tab.texts("#refusal")[0]
         tab.page.fill("[name=cuts]", "-0.5")
         tab.click("#custom button:text('Split')")
-        assert tab.texts("#children strong") == ["size <= -0.5", "size > -0.5"]
+        assert tab.texts("#children strong") == ["size <= -0.5", "size > -0.5 or missing"]
         assert tab.texts("#parent strong") == ["all rows"]
 
         tab.click("#siblings [data-node='2']")
@@ -173,7 +114,7 @@ def test_a_network_is_edited_and_saved(tab, messy, tmp_path):
         tab.click("#graph .link:has-text('noise') text")
         tab.click("#undo")
         tab.click("#redo")
-        tab.click("#graph [data-column=size]")  # colour has fewer gaps, so it is the parent
+        tab.click("#graph [data-key=size]")  # colour has fewer gaps, so it is the parent
         assert tab.texts("#table-title") == ["P(size | colour, target)"]
         cells, accuracy = tab.texts("tbody td"), tab.texts("#training-accuracy")[0]
         tab.click("#save")
@@ -186,7 +127,7 @@ def test_a_network_is_edited_and_saved(tab, messy, tmp_path):
 
 @pytest.mark.parametrize("model", [dc.DecisionTreeClassifier(), dc.NaiveBayesClassifier()], ids=str)
 def test_markup_in_names_and_labels_stays_text(model, tab):
-    table = pd.DataFrame({MARKUP: [MARKUP, "b"] * 10, "x": range(20), "<b>": [MARKUP, "b"] * 10})
+    table = pd.DataFrame({MARKUP: [MARKUP, "c"] * 10, "x": range(20), "<b>": [MARKUP, "b"] * 10})
     with dc.Explorer(model.fit(table, "<b>"), table) as explorer:
         tab.open(explorer.url)
         assert tab.texts("#target") == ["<b>"]
