@@ -105,3 +105,16 @@ def test_a_bare_root_exports_every_way(messy, tmp_path):
     model.to_excel(tmp_path / "root.xlsx")
     mean = openpyxl.load_workbook(tmp_path / "root.xlsx")["Tree"]["E2"].value
     assert mean == pytest.approx(messy["amount"].mean())
+
+
+def test_a_rule_counts_the_levels_that_it_has_no_room_for(tmp_path):
+    shops = [f"shop\u3000{number}," for number in range(200)]
+    X, y = pd.DataFrame({"shop": shops * 10}), np.arange(2000) % 2
+    model = dc.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    for text in (*model.to_rules()["rule"], *model.to_text().splitlines()[1:]):
+        assert (text.count("shop\u3000"), text.count("+88 more")) == (12, 1)
+    whole = model.to_rules(max_levels=None)["rule"].tolist()
+    assert all(sum(f"'{shop}'" in rule for rule in whole) == 1 for shop in shops)
+    model.to_excel(tmp_path / "tree.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "tree.xlsx")["Levels"]
+    assert list(sheet.values)[1:] == list(enumerate(whole, 1))

@@ -8,14 +8,15 @@ from dclassify.data.cells import spell
 from dclassify.trees.export.wording import ROOT, Wording, depth_first, leaves_under
 
 
-def as_text(words: Wording, max_depth: int | None) -> str:
+def as_text(words: Wording, max_depth: int | None, max_levels: int | None) -> str:
     tree, lines = words.tree, []
     n_leaves, is_leaf = leaves_under(tree), tree.is_leaf
     for node, depth in depth_first(tree, max_depth):
         is_folded = depth == max_depth and tree.n_children[node]
         ending = f" ... {n_leaves[node]:,} leaves" if is_folded else " *" * bool(is_leaf[node])
         figures = f"{words.answer(node)}, {words.size(node)}"
-        lines.append(f"{'|   ' * depth}[{node}] {words.label(node)}: {figures}{ending}")
+        label = words.label(node, max_levels)
+        lines.append(f"{'|   ' * depth}[{node}] {label}: {figures}{ending}")
     return "\n".join(lines)
 
 
@@ -31,10 +32,10 @@ def node_table(words: Wording) -> pd.DataFrame:
     return pd.DataFrame(columns | _figures(words, nodes)).rename_axis("node")
 
 
-def rule_table(words: Wording) -> pd.DataFrame:
+def rule_table(words: Wording, max_levels: int | None) -> pd.DataFrame:
     leaves, premises = zip(*words.rules(), strict=True)
     texts = [
-        " and ".join(each.text(bracketed=len(premise) > 1) for each in premise) or ROOT
+        " and ".join(each.text(max_levels, bracketed=len(premise) > 1) for each in premise) or ROOT
         for premise in premises
     ]
     return pd.DataFrame({"node": leaves, "rule": texts} | _figures(words, list(leaves)))

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dclassify.base import Learner, check_integer
 from dclassify.io.files import Address
+from dclassify.trees.export import LISTED_LEVELS
 from dclassify.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -18,20 +19,29 @@ if TYPE_CHECKING:
 class Exports(Learner):
     tree_: Tree
 
-    def to_text(self, max_depth: int | None = None) -> str:
-        """An indented line per node: its number, condition, prediction and rows. `*` is a leaf."""
+    def to_text(self, max_depth: int | None = None, max_levels: int | None = LISTED_LEVELS) -> str:
+        """An indented line per node: its number, condition, prediction and rows. `*` is a leaf.
+
+        A condition names its `max_levels` commonest levels, or with None all, and counts the rest.
+        """
         from dclassify.trees.export.listing import as_text
 
-        return as_text(self._wording(max_depth), max_depth)
+        return as_text(self._wording(max_depth, max_levels), max_depth, max_levels)
 
-    def to_rules(self) -> pd.DataFrame:
-        """A row per leaf: the rule that leads there, its rows and its prediction."""
+    def to_rules(self, max_levels: int | None = LISTED_LEVELS) -> pd.DataFrame:
+        """A row per leaf: the rule that leads there, its rows and its prediction.
+
+        A condition names its `max_levels` commonest levels, or with None all, and counts the rest.
+        """
         from dclassify.trees.export.listing import rule_table
 
-        return rule_table(self._wording())
+        return rule_table(self._wording(max_levels=max_levels), max_levels)
 
     def plot_tree(self, ax: "Axes | None" = None, max_depth: int | None = None) -> "Axes":
-        """Draw the tree with Matplotlib: by default, as many levels as have at most 64 leaves."""
+        """Draw the tree with Matplotlib: by default, as many levels as have at most 64 leaves.
+
+        A caption says so if deeper levels are left out.
+        """
         from dclassify.trees.export.picture import draw_tree
 
         return draw_tree(self._wording(max_depth), max_depth, ax)
@@ -48,9 +58,10 @@ class Exports(Learner):
 
         write_workbook(self._wording(), self.get_params(deep=False), path)
 
-    def _wording(self, max_depth: int | None = None) -> "Wording":
+    def _wording(self, max_depth: int | None = None, max_levels: int | None = None) -> "Wording":
         from dclassify.trees.export.wording import Wording
 
         check_is_fitted(self)
         check_integer("max_depth", max_depth, at_least=0, also=[None])
+        check_integer("max_levels", max_levels, at_least=1, also=[None])
         return Wording(self.tree_, self.schema_)

@@ -11,6 +11,7 @@ from dclassify.data.cells import printable, spell
 from dclassify.data.schema import Column, Schema
 from dclassify.data.types import Integers
 from dclassify.discrete.wording import time_text
+from dclassify.trees.export import LISTED_LEVELS
 from dclassify.trees.tree import Tree
 
 ROOT = "all rows"
@@ -32,7 +33,7 @@ class Condition:
         low, high = max(self.low, other.low), min(self.high, other.high)
         return Condition(self.column, low, high, levels, self.has_missing and other.has_missing)
 
-    def text(self, most_levels: int | None = None, bracketed: bool = False) -> str:
+    def text(self, most_levels: int | None, bracketed: bool = False) -> str:
         name = printable(self.column.name)
         if not (self.levels if self.column.kind == "category" else self.low < self.high):
             return f"{name} is missing"
@@ -72,7 +73,7 @@ class Wording:
         levels = (*(column.levels[code] for code in codes), *pooled)
         return Condition(column, levels=levels, has_missing=has_missing)
 
-    def label(self, node: int, most_levels: int | None = None) -> str:
+    def label(self, node: int, most_levels: int | None = LISTED_LEVELS) -> str:
         return self.condition(node).text(most_levels) if node else ROOT
 
     def rules(self) -> Iterator[tuple[int, list[Condition]]]:
@@ -115,7 +116,8 @@ def bound_text(bound: float, column: Column) -> str:
 
 def _level_text(level: str) -> str:
     is_plain = level and level == level.strip() and not set(level) & set(",{}")
-    return printable(level) if is_plain else repr(level)
+    quote = "" if is_plain else '"' if "'" in level else "'"
+    return f"{quote}{printable(level)}{quote}"
 
 
 def depth_first(tree: Tree, max_depth: int | None = None) -> Iterator[tuple[int, int]]:

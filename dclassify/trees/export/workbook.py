@@ -3,10 +3,12 @@
 Every condition and label is written as text, so none can become a formula.
 """
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dclassify.data.cells import spell
@@ -20,6 +22,7 @@ from dclassify.io.writers.workbook import (
     write_text_cell,
 )
 from dclassify.report.drawing import BLUE, colours
+from dclassify.trees.export import LISTED_LEVELS
 from dclassify.trees.export.listing import rule_table
 from dclassify.trees.export.wording import Wording, depth_first
 
@@ -33,13 +36,28 @@ def write_workbook(words: Wording, parameters: Mapping[str, Any], path: Address)
     tree = words.tree
     if len(tree) >= SHEET_ROWS or tree.depth[-1] + tree.value.shape[1] + 6 > SHEET_COLUMNS:
         raise ValueError(f"A tree of {len(tree):,} nodes does not fit an Excel sheet. Prune it.")
-    rules = rule_table(words)
+    rules = rule_table(words, LISTED_LEVELS)
     texts = [repr(getattr(value, "__name__", value)) for value in parameters.values()]
     with open_workbook(path) as workbook:
         _TreeSheet(workbook, words).write()
         workbook.add_table("Rules", rules.assign(rule=rules["rule"].map(_fitted)))
+        if len(levels := _long_conditions(words)):
+            workbook.add_table("Levels", levels)
         settings = pd.DataFrame({"parameter": list(parameters), "value": map(_fitted, texts)})
         workbook.add_table("Parameters", settings)
+
+
+def _long_conditions(words: Wording) -> pd.DataFrame:
+    """The whole text of each condition whose levels the other sheets only count."""
+    grouped = np.flatnonzero(words.tree.n_levels[words.tree.parent[1:]]) + 1
+    conditions = {node: words.condition(node) for node in grouped.tolist()}
+    lines = [
+        (node, piece)
+        for node, condition in conditions.items()
+        if len(condition.levels) > LISTED_LEVELS
+        for piece in textwrap.wrap(condition.text(None), CELL_CHARACTERS)
+    ]
+    return pd.DataFrame(lines, columns=["node", "condition"])
 
 
 def _fitted(text: str) -> str:
