@@ -18,7 +18,7 @@ from dclassify.trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 
 class Explorer:
-    """Serves the page at `url` in the background, until `close` or the end of a `with`.
+    """Serves a model's editor at `url` in the background, until `close` or the end of a `with`.
 
     Parameters
     ----------
@@ -85,6 +85,7 @@ class Explorer:
         return self.model
 
     def close(self) -> None:
+        """Stop the server and free the table. `model` stays available."""
         self._running.close()
         self._finished.set()
 

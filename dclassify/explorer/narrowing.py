@@ -1,4 +1,4 @@
-"""A model without some of its columns, made without reading the table again."""
+"""A Bayes network without some of its columns, made without reading the table again."""
 
 import copy
 from dataclasses import replace
@@ -9,24 +9,9 @@ import numpy as np
 from dclassify.base import Classifier, Prediction
 from dclassify.bayes.forest import NO_PARENT
 from dclassify.data.block import Block
-from dclassify.data.schema import Schema, split_calendar_name
+from dclassify.data.schema import Schema
 from dclassify.discrete.coding import starts_of
-
-Names = tuple[str, ...]
-
-
-def leaving_with(column: str, schema: Schema) -> Names:
-    """The column and, if it holds times, their month and other parts, which need it."""
-    schema.position(column)
-    names = tuple(name for name in schema.names if column in (name, split_calendar_name(name)[0]))
-    if len(names) == schema.n_columns:
-        raise ValueError("A model needs at least one column.")
-    return names
-
-
-def still_left_out(column: str, left_out: Names) -> Names:
-    """What stays out when `column` is used again. A part of a time brings that time back."""
-    return tuple(name for name in left_out if name not in (column, split_calendar_name(column)[0]))
+from dclassify.trees.editing.leaving_out import Names, narrowed
 
 
 def network_without(model: Any, left_out: Names) -> Any:
@@ -35,9 +20,8 @@ def network_without(model: Any, left_out: Names) -> Any:
     if not left_out:
         return narrow
     schema, coding, network = model.schema_, model.coding_, model.network_
-    is_kept = np.array([name not in left_out for name in schema.names])
-    kept, new_position = np.flatnonzero(is_kept), np.cumsum(is_kept) - 1
-    narrow.schema_ = replace(schema, columns=tuple(schema.columns[at] for at in kept))
+    narrow.schema_, is_kept, new_position = narrowed(schema, left_out)
+    kept = np.flatnonzero(is_kept)
     entries = [coding.of_column(at) for at in kept]
     narrow.coding_ = replace(
         coding,

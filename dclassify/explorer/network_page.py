@@ -6,15 +6,10 @@ from typing import Any, NamedTuple
 from dclassify.base import train
 from dclassify.bayes.forest import best_forest
 from dclassify.evaluation.passes import measure
-from dclassify.explorer.narrowing import (
-    Names,
-    OnAllColumns,
-    leaving_with,
-    network_without,
-    still_left_out,
-)
+from dclassify.explorer.narrowing import OnAllColumns, network_without
 from dclassify.explorer.page import NAME_ROOM, Functions, Page, finite
 from dclassify.report.labels import shortened, with_short_names
+from dclassify.trees.editing.leaving_out import Names, leaving_with, still_left_out
 from dclassify.trees.editing.opening import open_table
 
 SHOWN_PAIRS = 200
@@ -152,7 +147,7 @@ class NetworkPage(Page):
 
     def _use(self, column: str) -> None:
         model, _, left_out, _ = self._versions[-1]
-        self._add(model, f"Use {column}", still_left_out(column, left_out))
+        self._add(model, f"Use {column}", still_left_out(column, left_out, model.schema_))
 
     def _relink(self, links: Any, edit: str, leaving: Names = (), **parameters: Any) -> None:
         whole, _, left_out, _ = self._versions[-1]

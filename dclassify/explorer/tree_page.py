@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dclassify.base import check_number
 from dclassify.explorer.page import NAME_ROOM, Functions, Page, finite
 from dclassify.explorer.profiles import profile, usual_ranges
 from dclassify.io.writers import write_table
 from dclassify.report.labels import with_short_names
-from dclassify.report.wording import counted
 from dclassify.trees.editing import TreeEditor
 from dclassify.trees.editing.counting import arriving_at, path_to
 from dclassify.trees.export.wording import Wording, bound_text, leaves_under
-from dclassify.trees.pruning import PruningPath, mean_errors, prune_by_complexity
+from dclassify.trees.pruning import PruningPath, mean_errors
 from dclassify.trees.tree import Tree
 
 LABELLED_NODES = 4_000  # in the map, from the root down
@@ -51,7 +50,7 @@ class TreePage(Page):
             "tableRows": self._table.totals.n_rows,
             "errors": {name: errors[0] for name, errors in self._errors([tree]).items()},
             "ranges": self._ranges,
-            "leftOut": [],
+            "leftOut": version.left_out,
             "map": {
                 "parent": tree.parent.tolist(),
                 "rows": tree.rows.round(2).tolist(),
@@ -73,8 +72,9 @@ class TreePage(Page):
         }
 
     def edits(self) -> Functions:
-        names = ("split", "grow", "cut", "recount", "undo", "redo")
-        return {name: getattr(self._editor, name) for name in names} | {"prune": self._prune}
+        names = ("split", "grow", "cut", "recount", "leave_out", "use", "undo", "redo")
+        prune = partial(self._editor._prune, self._unpruned())
+        return {name: getattr(self._editor, name) for name in names} | {"prune": prune}
 
     def downloads(self) -> dict[str, Callable[[Path], object]]:
         model = self.model
@@ -89,8 +89,8 @@ class TreePage(Page):
         editor = self._editor
         return [each.edit for each in editor._versions[1:]], [each.edit for each in editor._undone]
 
-    def _identity(self) -> Tree:
-        return self._editor._tree
+    def _identity(self) -> object:
+        return self._editor._versions[-1]
 
     def _errors(self, trees: list[Tree]) -> dict[str, list[float | None]]:
         """On each sample: the share misclassified, or the root of the mean squared distance."""
@@ -157,12 +157,6 @@ class TreePage(Page):
     def _unpruned(self) -> Tree:
         """What the slider acts on: the tree as the last edit of another kind left it."""
         return next(each.tree for each in reversed(self._editor._versions) if not each.alpha)
-
-    def _prune(self, ccp_alpha: float) -> None:
-        check_number("ccp_alpha", ccp_alpha, at_least=0)
-        tree = prune_by_complexity(self._unpruned(), ccp_alpha)
-        edit = f"Prune to {counted(tree.n_leaves, 'leaf', 'leaves')}"
-        self._editor._add(tree, edit, alpha=ccp_alpha)
 
     def _pruning(self) -> dict[str, Any]:
         """The slider's stops, from the root alone to the whole tree, with their exact errors."""

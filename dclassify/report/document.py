@@ -98,7 +98,18 @@ class Section:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Save it with `to_html`, `to_excel` or `save`, or let a notebook display it."""
+    """Figures, tables and charts, which a notebook displays or which are written to one file.
+
+    `report()` of an evaluation or a sweep makes one, as do the functions of `dc.report`.
+
+    Parameters
+    ----------
+    title, subject : the heading, and the line under it that names the model
+    headlines : the main figures as text, by their names
+    notes : sentences that follow the main figures
+    sections : the tables and charts of the page
+    sheets : the tables of the Excel workbook, by their names
+    """
 
     title: str
     subject: str
@@ -116,6 +127,7 @@ class Report:
         return page
 
     def to_excel(self, path: Address) -> None:
+        """Write a workbook. Its tables are whole, where the page may show only their first rows."""
         about = pd.DataFrame({self.title: [self.subject, *self.notes]})
         write_sheets({**self.sheets, "About": about}, path)
 
@@ -132,7 +144,7 @@ class Report:
 
 
 def check_report_path(path: Address) -> str:
-    """The ending that decides a report's format. Lets a command refuse before it works."""
+    """The ending of `path`, if a report can be written under it: .html, .htm or .xlsx."""
     name = PurePosixPath(path)
     if name.suffix.lower() not in (".html", ".htm", ".xlsx"):
         raise ValueError(f"Cannot tell a report's format from {name.name!r}. Use .html or .xlsx.")

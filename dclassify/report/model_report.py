@@ -14,7 +14,7 @@ CURVES_DRAWN = 2
 
 
 def model_report(model: Any) -> Report:
-    """A section and a sheet for each of the model's tables, such as its rounds or its rules."""
+    """The `Report` of a fitted model: its description, and its tables of rounds, rules and such."""
     check_is_fitted(model)
     subject, *lines = model.describe().splitlines()
     schema = model.schema_

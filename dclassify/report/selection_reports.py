@@ -20,7 +20,7 @@ _HALVING = (
 
 
 def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
-    """From a frame with a row per fold and a column per measure."""
+    """The `Report` of `folds`, a table from `cross_validate`, with `model` as its subject."""
     names = measure_columns(folds)
     summary = folds[names].agg(["mean", "std", "min", "max"]).T.rename_axis("measure").reset_index()
     table = (
@@ -56,9 +56,10 @@ def cross_validation_report(folds: pd.DataFrame, model: object = "") -> Report:
 def sweep_report(
     results: pd.DataFrame, measure: str = "score", members: pd.DataFrame | None = None
 ) -> Report:
-    """From a frame with a row per candidate, best first: "candidate", "score", "std" and more.
+    """The `Report` of a leaderboard. A `Sweep` makes its own with `report()`.
 
-    `members` is the table of an integration of the best.
+    `results` has a row per candidate, best first, with "candidate", "score", "std" and more.
+    `measure` names the score. `members` is the table of an integration of the best.
     """
     table = results.reset_index(drop=results.index.name is None)
     errors = table["error"] if "error" in table else pd.Series(None, table.index, dtype=object)

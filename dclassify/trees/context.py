@@ -147,7 +147,7 @@ def prepare(
     divides_rows = bins.shared.has_missing.any() and not settings.learns_missing
     whole = 1 << SHARE_BITS if within is not None or divides_rows else 1
     scale = math.ldexp(1.0, TOTAL_BITS - math.frexp(extent.weight)[1]) / whole
-    key = ("cells", settings.max_bins, settings.fine_tails, settings.missing)
+    key = ("cells", settings.max_bins, settings.fine_tails, settings.missing, settings.left_out)
     lay_out = partial(lay_out_cells, bins.shared, rows.schema, settings.can_split(bins.shared))
     plan = _plan(settings, statistic, bins, (yield from once(key, lay_out)), extent, scale, whole)
     return Context(plan, statistic, bins, rows.weighting, within, scale, extent.n_rows)

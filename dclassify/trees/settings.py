@@ -36,10 +36,12 @@ class Settings:
     missing: str = "learn"
     level_penalty: float = 1.0
     rare_levels: str = "group"
+    left_out: tuple[int, ...] = ()  # the positions of columns; only the editor sets this
 
     @classmethod
     def of(cls, estimator: Any) -> "Settings":
-        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+        names = (field.name for field in fields(cls) if field.name != "left_out")
+        return cls(**{name: getattr(estimator, name) for name in names})
 
     def check(self) -> None:
         check_integer("max_depth", self.max_depth, at_least=0, also=[None])
@@ -64,7 +66,9 @@ class Settings:
 
     def can_split(self, bins: Bins) -> Mask:
         """By column."""
-        return (bins.n_bins > 1) | (bins.has_missing & self.learns_missing)
+        varies = (bins.n_bins > 1) | (bins.has_missing & self.learns_missing)
+        varies[list(self.left_out)] = False
+        return varies
 
     def columns_per_split(self, n_columns: int) -> int:
         wanted: Any = self.max_features

@@ -95,6 +95,17 @@ def test_a_tree_is_edited_by_keyboard_alone(sized_tab, messy):
         assert tab.figure("leaves") == "1"
         assert tab.page.get_attribute("#undo", "title") == "Prune to 1 leaf"
 
+        tab.tab_to("[aria-label='Leave out size']")
+        tab.press("Enter", "g")
+        assert "size" not in tab.texts("#candidates strong")
+        rest = table.drop(columns="size")
+        wrong = (explorer.model.predict(rest) != rest["target"]).mean()
+        assert tab.figure("training-error") == f"{wrong:.2%}"
+        tab.screenshot("left-out")
+        tab.tab_to("#left-out button")
+        tab.press("Enter")
+        assert tab.texts("#candidates strong")[0] == "size"
+
 
 def test_a_network_is_edited_by_keyboard_and_leaves_a_column_out(sized_tab, messy, tmp_path):
     tab, out = sized_tab, tmp_path / "network.dcm"

@@ -3,6 +3,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import clone
 
 import dclassify as dc
 
@@ -188,12 +189,6 @@ def test_a_closed_editor_says_so_and_keeps_its_tree(editor):
     assert len(editor.nodes()) == len(editor.model.tree_) == 3
 
 
-def test_a_holdout_from_a_fitted_tree_gets_a_warning(table):
-    model = dc.DecisionTreeClassifier(max_depth=2).fit(table, "target")
-    with pytest.warns(UserWarning, match="too low"):
-        dc.TreeEditor(model, table, holdout=0.2).close()
-
-
 def test_a_workbook_needs_its_suffix(editor, tmp_path):
     with pytest.raises(ValueError, match=r"\.xlsx"):
         editor.model.to_excel(tmp_path / "tree.csv")
@@ -204,4 +199,23 @@ def test_a_long_condition_stays_in_its_box(editor):
     cut = pd.Timestamp("2024-01-09 12:00")
     ax = editor.split(0, "day", cuts=[cut, cut + pd.Timedelta(days=9)]).model.plot_tree()
     widest = max(text.get_window_extent().width for text in ax.texts)
-    assert widest < 2.5 * ax.figure.dpi
+    box = ax.collections[1].get_paths()[0].transformed(ax.transData).get_extents()
+    assert widest < box.width
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[-1]], ids=repr)
+def test_growth_without_a_column_gives_the_tree_of_a_table_that_lacks_it(model, messy):
+    X, y = problem(model, messy)
+    model = clone(model).set_params(max_depth=2, random_state=0)
+    with dc.TreeEditor(model, X, y) as editor:
+        editor.split(0, "colour").split(1, "size").leave_out("size").leave_out("day")
+        assert editor.model.get_n_leaves() == 2
+        assert set(editor.candidates(0)["column"]) == {"noise", "colour"}
+        with pytest.raises(ValueError, match="'size' is left out"):
+            editor.split(0, "size", cuts=[0])
+        rest, grown = X[["noise", "colour"]], editor.grow(0).model
+        assert grown.to_text() == model.fit(rest, y).to_text()
+        np.testing.assert_array_equal(grown.apply(rest), model.apply(rest))
+        with pytest.raises(ValueError, match="at least one column"):
+            editor.leave_out("noise").leave_out("colour")
+        assert editor.undo().use("day").left_out == ("size",)

@@ -1,7 +1,7 @@
 // The ranked candidate splits, and the dialog for the user's own cuts or groups.
 
 import { count, counted, find, html, number, refill } from "./dom.js";
-import { edit, enqueue, state, view } from "./session.js";
+import { edit, editing, enqueue, state, view } from "./session.js";
 import { branchFigures, hasClasses, shade, valueBar } from "./values.js";
 
 const SHOWN_BRANCHES = 6;
@@ -32,7 +32,8 @@ function item(splitting, { column, shortName, gain, ratio, branches }, most) {
       html("strong", { title: column }, shortName),
       html("span", { class: "gain" }, number(gain, 3), ratio !== null && ` · ratio ${number(ratio, 3)}`),
       button("Adjust", () => enqueue(() => customise(splitting(), column))),
-      button("Split", () => enqueue(() => edit("split", { ...splitting(), column })), { class: "accent" })),
+      button("Split", () => enqueue(() => edit("split", { ...splitting(), column })), { class: "accent" }),
+      button("×", editing("leave_out", { column }), { title: "Leave this column out", "aria-label": `Leave out ${column}` })),
     html("div", { class: "meter", style: { width: `${(100 * gain) / most}%` } }),
     branches.slice(0, SHOWN_BRANCHES).map((branch) =>
       html("div", { class: "branch" },

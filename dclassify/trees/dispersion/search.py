@@ -128,8 +128,10 @@ class Search:
     def _draw(self, node: OpenNode, sums: Floats) -> Integers:
         """Columns in a random order. Those that are constant here do not use up the draw."""
         n_occupied = (sums[:, : MISSING + self.settings.learns_missing, WEIGHT] > 0).sum(axis=1)
-        wanted = self.settings.columns_per_split(self.settings.can_split(self.bins.shared).sum())
-        return np.random.default_rng(node.seed).permutation((n_occupied > 1).nonzero()[0])[:wanted]
+        can_split = self.settings.can_split(self.bins.shared)
+        columns = np.flatnonzero(can_split & (n_occupied > 1))
+        wanted = self.settings.columns_per_split(can_split.sum())
+        return np.random.default_rng(node.seed).permutation(columns)[:wanted]
 
     def _gains_by_chance(self, measured: Measured, columns: Integers, is_open: Mask) -> Floats:
         """The penalty for many levels, as in `kernels.candidates`."""

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 from dclassify.base import check_integer, check_number
+from dclassify.report.wording import counted
 from dclassify.trees.assembly import graft
+from dclassify.trees.editing.leaving_out import Names, leaving_with, still_left_out
 from dclassify.trees.editing.opening import open_table
 from dclassify.trees.editing.table import Candidate, EditingTable
 from dclassify.trees.estimators import _DecisionTree
@@ -20,6 +23,7 @@ class Version(NamedTuple):
     is_counted: bool  # its figures are those of the editor's table
     edit: str = ""  # what made it
     alpha: float = 0.0  # if that was pruning
+    left_out: Names = ()
 
 
 class TreeEditor:
@@ -62,7 +66,12 @@ class TreeEditor:
     @property
     def model(self) -> Any:
         """A fitted estimator with the present tree. Later edits leave it as it is."""
-        return self._table.fitted(self._tree)
+        return self._table.fitted(self._tree, self.left_out)
+
+    @property
+    def left_out(self) -> Names:
+        """The columns that `leave_out` has taken away."""
+        return self._versions[-1].left_out
 
     def nodes(self) -> pd.DataFrame:
         """A row per node, with its condition, rows, impurity and prediction."""
@@ -93,6 +102,8 @@ class TreeEditor:
         a column it is the best of all.
         """
         self._check(node)
+        if column in self.left_out:
+            raise ValueError(f"Column {column!r} is left out. Use it again first.")
         if cuts is None and groups is None:
             stump = self._best_stump(node, column, max_branches)
         elif column is None or not (cuts is None or groups is None):
@@ -108,7 +119,7 @@ class TreeEditor:
         `max_depth` and `max_leaf_nodes` count from the node.
         """
         self._check(node)
-        subtree = self._table.subtree(self._tree, node, parameters)
+        subtree = self._table.subtree(self._tree, node, self.left_out, parameters)
         if len(subtree) == 1:
             raise ValueError(f"Node {node} is pure, or has no split within the limits.")
         return self._graft(node, subtree, f"Grow {subtree.n_leaves:,} leaves at node {node}")
@@ -122,9 +133,22 @@ class TreeEditor:
 
     def prune(self, ccp_alpha: float) -> Self:
         """Prune to the least impurity + `ccp_alpha` x leaves."""
-        check_number("ccp_alpha", ccp_alpha, at_least=0)
-        tree = prune_by_complexity(self._tree, ccp_alpha)
-        return self._add(tree, f"Prune to {tree.n_leaves:,} leaves", alpha=ccp_alpha)
+        return self._prune(self._tree, ccp_alpha)
+
+    def leave_out(self, column: str) -> Self:
+        """Make a leaf of each node that splits on a column, and use that column no more.
+
+        The model then predicts tables that lack it. A time takes its month and other parts along.
+        """
+        names = leaving_with(column, self.model.schema_)
+        positions = [self._table.schema.position(name) for name in names]
+        tree = self._tree.collapsed(np.isin(self._tree.column, positions))
+        return self._add(tree, f"Leave out {column}", left_out=self.left_out + names)
+
+    def use(self, column: str) -> Self:
+        """Allow splits again on a column that is left out."""
+        left_out = still_left_out(column, self.left_out, self._table.schema)
+        return self._add(self._tree, f"Use {column}", left_out=left_out)
 
     def recount(self) -> Self:
         """Give every node the figures, and so the prediction, of this table's rows.
@@ -134,18 +158,21 @@ class TreeEditor:
         return self._add(self._counted(), "Recount", is_counted=True)
 
     def undo(self) -> Self:
+        """Take back the latest edit."""
         if len(self._versions) == 1:
             raise ValueError("There is no edit to undo.")
         self._undone.append(self._versions.pop())
         return self
 
     def redo(self) -> Self:
+        """Make again the edit that `undo` last took back."""
         if not self._undone:
             raise ValueError("There is no edit to redo.")
         self._versions.append(self._undone.pop())
         return self
 
     def close(self) -> None:
+        """Free the table. `model` stays available."""
         self._table.opened.table.close()
 
     def __enter__(self) -> Self:
@@ -167,7 +194,7 @@ class TreeEditor:
 
     def _candidates(self, node: int, max_branches: int | None) -> dict[str, Candidate]:
         self._check(node)
-        key = (self._tree, node, max_branches)
+        key = (self._tree, node, self.left_out, max_branches)
         if self._found[0] != key:
             self._found = (key, self._table.candidates(*key))
         return self._found[1]
@@ -182,14 +209,20 @@ class TreeEditor:
             raise ValueError(f"Node {node} is pure, or has no split{on} within the limits.")
         return found[name].stump
 
+    def _prune(self, tree: Tree, ccp_alpha: float) -> Self:
+        check_number("ccp_alpha", ccp_alpha, at_least=0)
+        pruned = prune_by_complexity(tree, ccp_alpha)
+        edit = f"Prune to {counted(pruned.n_leaves, 'leaf', 'leaves')}"
+        return self._add(pruned, edit, alpha=ccp_alpha)
+
     def _graft(self, node: int, subtree: Tree, edit: str) -> Self:
         return self._add(graft(self._counted(), {node: subtree}), edit, is_counted=True)
 
-    def _add(self, tree: Tree, edit: str, is_counted: bool = False, alpha: float = 0.0) -> Self:
-        if is_counted and not tree.weight.all():  # nothing can be divided under an empty node
+    def _add(self, tree: Tree, edit: str, alpha: float = 0.0, **changes: Any) -> Self:
+        if changes.get("is_counted") and not tree.weight.all():
+            # Nothing can be divided under an empty node.
             tree = tree.collapsed(tree.weight == 0)
-        self._versions.append(
-            Version(tree, is_counted or self._versions[-1].is_counted, edit, alpha)
-        )
+        latest = self._versions[-1]
+        self._versions.append(latest._replace(tree=tree, edit=edit, alpha=alpha, **changes))
         self._undone.clear()
         return self

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from dclassify.base import Learner, check_number
 from dclassify.data.schema import listing
 from dclassify.data.table import Rows, Table
-from dclassify.engine import warn
 
 
 class Opened(NamedTuple):
@@ -37,8 +36,6 @@ def open_table(
     if not all(table.run(side.totals()).n_rows for side in sides):
         table.close()
         raise ValueError(f"The table has too few rows for a holdout of {holdout}.")
-    if hasattr(model, "schema_"):
-        warn("If this model was trained on the rows that are held out, their error is too low.")
     return Opened(table, *sides)
 
 

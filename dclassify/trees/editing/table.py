@@ -11,6 +11,7 @@ from dclassify.data.schema import listing
 from dclassify.trees.assembly import NodeStatistics, SplitRule, assemble
 from dclassify.trees.editing.counting import arriving_at, path_to, recount, weight_within
 from dclassify.trees.editing.custom_splits import at_cuts, in_groups
+from dclassify.trees.editing.leaving_out import Names, narrowed
 from dclassify.trees.editing.opening import Opened
 from dclassify.trees.estimators import _DecisionTree
 from dclassify.trees.export.wording import Wording
@@ -44,8 +45,13 @@ class EditingTable:
         self.totals = self.run(self.rows.totals())
         self.builder = self._builder()
 
-    def fitted(self, tree: Tree) -> Any:
+    def fitted(self, tree: Tree, left_out: Names) -> Any:
         model = self._blank()
+        if left_out:
+            schema, _, new_position = narrowed(self.schema, left_out)
+            model._adopt(schema)
+            columns = np.where(tree.is_leaf, tree.column, new_position[tree.column])
+            tree = replace(tree, column=columns.astype(tree.column.dtype))
         model.tree_ = tree
         return model
 
@@ -65,17 +71,21 @@ class EditingTable:
         slack = {"rows": 0.01, "weight": 0.0, "value": 1e-3 * np.ptp(top.value, axis=0)}
         return all(np.allclose(getattr(ours, n), getattr(top, n), 1e-3, slack[n]) for n in slack)
 
-    def subtree(self, tree: Tree, node: int, parameters: dict[str, Any]) -> Tree:
+    def subtree(self, tree: Tree, node: int, left_out: Names, parameters: dict[str, Any]) -> Tree:
         if given := sorted(OF_THE_WHOLE_TREE & set(parameters)):
             raise ValueError(f"{listing(given)} cannot be set for one subtree.")
         within, share = self._reach(tree, node)
         if not share:
             raise ValueError(f"No row of this table reaches node {node}.")
         builder = self._builder(share, **{"max_depth": self._model.max_depth or None, **parameters})
+        positions = tuple(map(self.schema.position, left_out))
+        builder = replace(builder, settings=replace(builder.settings, left_out=positions))
         seed = derive_seed(self._seed, *path_to(tree, node)) if node else self._seed
         return self.run(builder.grow(self.rows, seed, within))
 
-    def candidates(self, tree: Tree, node: int, max_branches: int | None) -> dict[str, Candidate]:
+    def candidates(
+        self, tree: Tree, node: int, left_out: Names, max_branches: int | None
+    ) -> dict[str, Candidate]:
         """By column, in the order in which growth prefers them."""
         limits: dict[str, Any] = dict.fromkeys(["max_depth", "max_leaf_nodes", "max_features"])
         limits |= {} if max_branches is None else {"max_branches": max_branches}
@@ -85,6 +95,7 @@ class EditingTable:
         builder = self._builder(share, min_impurity_decrease=0, **limits)
         splits, names = self.run(builder.best_splits(self.rows, within)), self.schema.names
         found = [(names[column], Candidate(*split)) for column, split in splits.items()]
+        found = [item for item in found if item[0] not in left_out]
         found.sort(key=lambda item: -item[1].gain)
         if found and builder.settings.criterion == "gain_ratio":
             average = np.mean([each.gain for _, each in found]) * (1 - 1e-12)
