@@ -1,30 +1,28 @@
-"""A Dask cluster of separate processes on loopback, any of which can be killed or replaced.
+"""A Dask cluster of separate processes on loopback, any of which can be killed, frozen or paused.
 
-The processes are forked from a server that has done the imports, so each starts in a moment.
+The processes are forked from a server that has loaded our modules and the trees' kernels, so each
+starts in a moment.
 """
 
 import asyncio
 import logging
 import multiprocessing
+import os
+import signal
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import count
+from unittest import mock
 
+import dask
 import distributed
 
+from dclassify.engine.cluster.scheduler import Connection
+
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "distributed",
-        "dclassify.engine.cluster",
-        "dclassify.data.lazy",
-        "dclassify.io.readers",
-        "dclassify.selection",
-        "dclassify.ensemble.bagging",
-        "dclassify.ensemble.boosting",
-    ]
-)
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+FORKS.set_forkserver_preload(["scenarios.preloaded"])
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
 
 
 class Processes(ExitStack):
@@ -33,7 +31,8 @@ class Processes(ExitStack):
     def __init__(self, n_workers=2):
         super().__init__()
         self.folder = self.enter_context(tempfile.TemporaryDirectory(prefix="dclassify-"))
-        self.workers = []
+        self.workers = []  # oldest first, which is also the order of their default names
+        self._numbers = count()
         self.scheduler, self.address = self._serve(distributed.Scheduler, port=0)
         for _ in range(n_workers):
             self.add_worker()
@@ -46,9 +45,24 @@ class Processes(ExitStack):
         return process
 
     def add_worker(self, wait=True, **options):
-        options = {"nthreads": 1, "local_directory": self.folder, **options}
+        name = f"w{next(self._numbers):03}"
+        options = {"name": name, "nthreads": 1, "local_directory": self.folder, **options}
         process, _ = self._serve(distributed.Worker, wait, scheduler_ip=self.address, **options)
+        process.name = options["name"]
         self.workers.append(process)
+
+    def place_of(self, name):
+        return [process.name for process in self.workers].index(name)
+
+    def freeze_worker(self, place):
+        os.kill(self.workers[place].pid, signal.SIGSTOP)
+
+    def thaw_worker(self, place):
+        os.kill(self.workers[place].pid, signal.SIGCONT)
+
+    def pause_worker(self, client, place, paused=True):
+        """Make the worker seem short of memory, so that Dask pauses it; or end that."""
+        client.run(_feign_full_memory, self.workers[place].name, paused)
 
     def kill_worker(self, place=0):
         process = self.workers.pop(place)
@@ -77,14 +91,44 @@ def _serve(kind, options, pipe):
             await server.finished()
 
     logging.disable(logging.CRITICAL)
+    dask.config.set({"distributed.worker.profile.enabled": False})
     asyncio.run(serve())
 
 
+def _feign_full_memory(name, is_full, dask_worker):
+    if dask_worker.name == name:
+        used = 0.85 * dask_worker.memory_manager.memory_limit * is_full
+        dask_worker.monitor.get_process_memory = lambda: int(used)
+        dask_worker.status = distributed.Status.paused if is_full else distributed.Status.running
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 class Saboteur(distributed.Client):
-    """A client that counts the times it hands out work, and can cause a fault at one of them."""
+    """A client that counts its tasks and its calls to workers, and can cause a fault at one."""
 
     n_handed_out = 0
     _plan = None
+
+    def __enter__(self):
+        call = Connection.call
+
+        def counted_call(connection, *arguments):
+            answer = call(connection, *arguments)
+            return self._count(answer) if connection.client is self else answer
+
+        self._patch = mock.patch.object(Connection, "call", counted_call)
+        self._patch.start()
+        return super().__enter__()
+
+    def __exit__(self, *exception):
+        self._patch.stop()
+        return super().__exit__(*exception)
 
     def plan(self, moment, fault, delay=0.0):
         """Call `fault()` `delay` seconds after work is handed out for the `moment`-th time."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from dclassify.cli.shared.interrupts import repeating_dropped_interrupts
 from dclassify.cli.shared.messages import plain_messages, suggestion
 
 
@@ -28,7 +29,7 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        with plain_messages(traceback=ctx.params["traceback"]):
+        with plain_messages(traceback=ctx.params["traceback"]), repeating_dropped_interrupts():
             return super().invoke(ctx)
 
 

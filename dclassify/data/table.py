@@ -165,7 +165,9 @@ class Table:
         surveys, amended = self._engine.survey(surveyor.look), source
         largest = max(range(len(surveys)), key=lambda index: surveys[index].n_offered)
         # A Dask source with randomness in it gives other rows, or another order, a second time.
-        if surveyor.is_lazy and self.parts[largest].digest().compute() != surveys[largest].digest:
+        if surveyor.is_lazy and (
+            self._engine.compute(self.parts[largest].digest()) != surveys[largest].digest
+        ):
             amended = source.persisted()
         if marks := surveyor.missing_labels(surveys):
             amended = replace(amended, roles=replace(source.roles, missing_labels=marks))

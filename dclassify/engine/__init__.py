@@ -1,9 +1,9 @@
 """Where work runs: local threads or a Dask cluster. The engine knows nothing of learning."""
 
-from dclassify.engine.bars import progress
 from dclassify.engine.connection import connect, open_engine
-from dclassify.engine.context import Capacity, capacity, stop_if_cancelled, warn
-from dclassify.engine.jobs import (
+from dclassify.engine.jobs.context import Capacity, capacity, stop_if_cancelled, warn
+from dclassify.engine.jobs.deadlines import DeadlinePassed, before
+from dclassify.engine.jobs.operations import (
     accumulate,
     gather,
     in_few_rounds,
@@ -14,23 +14,23 @@ from dclassify.engine.jobs import (
     summarise,
     together,
 )
-from dclassify.engine.local import Engine
-from dclassify.engine.protocol import ClusterError, Job
-from dclassify.engine.shelf import Shelf
-from dclassify.engine.threads import on_threads, parallel_map, thread_shares
-from dclassify.engine.workspaces import Workspace, workspace
-
-BlockStore = Shelf
+from dclassify.engine.jobs.progress import progress
+from dclassify.engine.jobs.requests import ClusterError, Job
+from dclassify.engine.jobs.workspaces import Workspace, workspace
+from dclassify.engine.local.engine import Engine
+from dclassify.engine.local.threads import on_threads, parallel_map, thread_shares
+from dclassify.engine.storage.blocks import BlockStore
 
 __all__ = [
     "BlockStore",
     "Capacity",
     "ClusterError",
+    "DeadlinePassed",
     "Engine",
     "Job",
-    "Shelf",
     "Workspace",
     "accumulate",
+    "before",
     "capacity",
     "connect",
     "gather",

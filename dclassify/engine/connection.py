@@ -3,18 +3,20 @@
 import logging
 import os
 import re
+import socket
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
 
-from dclassify.engine.local import Engine
-from dclassify.engine.protocol import ClusterError
+from dclassify.engine.jobs.requests import ClusterError
+from dclassify.engine.local.engine import Engine
 
 # Dask's default makes the allocator return every large array to the system at once, so that each
-# temporary array is paid for in page faults. A paused worker would hold up every round.
+# temporary array is paid for in page faults. dclassify spills its own blocks, and needs no pause.
 LOCAL_CLUSTER = {
     "distributed.worker.memory.pause": False,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
@@ -23,6 +25,7 @@ LOCAL_CLUSTER = {
 # A terminal sends Ctrl-C to the workers too. It is the client's to handle, which then closes them.
 IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 LEAVING_SECONDS = 10
+REFUSED_SECONDS = 2  # allows for a scheduler that was started a moment ago
 
 Address = str | os.PathLike[str]
 
@@ -32,7 +35,7 @@ def open_engine(parts: list[Any]) -> Engine:
     client = current_client()
     if client is None:
         return Engine(parts)
-    from dclassify.engine.cluster import ClusterEngine
+    from dclassify.engine.cluster.engine import ClusterEngine
 
     return ClusterEngine(parts, client)
 
@@ -42,13 +45,27 @@ def current_client() -> Any:
         return None
     import distributed
 
+    from dclassify.engine.cluster import internals
+
     # A fit inside someone's task stays there: a task must not wait for other tasks.
-    if getattr(distributed.worker.thread_state, "key", None) is not None:
+    if internals.is_in_task():
         return None
     try:
-        return distributed.Client.current()
+        client = distributed.Client.current()
     except ValueError:
         return None
+    return None if client in _INHERITED else client
+
+
+def _disown_client() -> None:
+    """A forked child has its parent's client without the thread that runs it."""
+    if client := current_client():
+        _INHERITED.append(client)
+
+
+_INHERITED: list[Any] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_client)
 
 
 @contextmanager
@@ -76,8 +93,8 @@ def connect(
     if not workers and not scheduler:
         yield None
         return
-    from dclassify.engine.link import Link
-    from dclassify.engine.roster import Roster
+    from dclassify.engine.cluster.scheduler import Connection
+    from dclassify.engine.cluster.workers import Workers
 
     with ExitStack() as stack:
         if workers:
@@ -91,7 +108,7 @@ def connect(
             client_options["security"] = _security(target, tls_ca_file, tls_cert, tls_key)
         client = _join(target, client_options)
         stack.callback(_leave, client)
-        Roster(Link(client)).refresh()  # names any part of the cluster that has another version
+        Workers(Connection(client)).check_versions()
         yield client
 
 
@@ -136,6 +153,8 @@ def _join(target: Any, options: dict[str, Any]) -> Any:
     import distributed
 
     try:
+        if isinstance(target, str) and "timeout" not in options:
+            _require_listener(target)
         return distributed.Client(target, **options)
     except OSError as error:
         cause = re.sub(r"in <.*?>: ", "", str(error.__cause__ or error))
@@ -149,9 +168,25 @@ def _join(target: Any, options: dict[str, Any]) -> Any:
         raise ValueError(f"{target} needs a TLS authority, certificate and key.") from error
 
 
+def _require_listener(address: str) -> None:
+    """Dask would go on trying an address that refuses it, or has no such host, for 30 s."""
+    where = re.fullmatch(r"(?:(?:tcp|tls)://)?\[?([^/]+?)\]?:(\d+)", address)
+    deadline = time.monotonic() + REFUSED_SECONDS
+    while where:
+        try:
+            socket.create_connection((where[1], int(where[2])), REFUSED_SECONDS).close()
+            return
+        except TimeoutError:  # a slow network is for Dask's own timeout to judge
+            return
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
 def _leave(client: Any) -> None:
     """If the scheduler is lost or frozen, the error that says so is on its way up already."""
-    from distributed.utils import silence_logging_cmgr
+    from dclassify.engine.cluster import internals
 
-    with suppress(TimeoutError), silence_logging_cmgr(logging.CRITICAL):
+    with suppress(TimeoutError), internals.quietly():
         client.close(timeout=LEAVING_SECONDS)

@@ -1,6 +1,5 @@
 """The `dclassify.*` keys of Dask's configuration."""
 
-import sys
 from contextlib import suppress
 
 import dask
@@ -10,7 +9,7 @@ import dask.utils
 STRATEGIES = ("auto", "replicate", "partition")
 
 # Shares of a machine's memory. The rest is left to the interpreter and to temporary arrays.
-SHELF_SHARE = 0.3
+STORE_SHARE = 0.3
 GATHER_SHARE = 0.15
 
 
@@ -31,26 +30,39 @@ def strategy() -> str:
 
 
 def memory(worker_limit: int | None = None) -> int:
-    """Bytes to plan with: the setting, else the worker's limit, else this machine's memory."""
+    """Bytes to plan with: the setting, else the worker's limit, else the container's or host's."""
     size = dask.config.get("dclassify.memory", None) or worker_limit or _own_limit()
-    if size:
-        return dask.utils.parse_bytes(size)
-    import psutil
-
-    return psutil.virtual_memory().total
+    return dask.utils.parse_bytes(size)
 
 
-def _own_limit() -> int | None:
-    """The memory limit of the worker that this process is, if it is one."""
-    if "distributed" in sys.modules:
-        with suppress(ValueError):
-            return sys.modules["distributed"].get_worker().memory_manager.memory_limit
-    return None
+def _own_limit() -> int:
+    import distributed.system
+
+    from dclassify.engine.cluster import internals
+
+    with suppress(ValueError):  # this process is not a worker
+        if limit := internals.memory_limit(distributed.get_worker()):
+            return limit
+    return distributed.system.MEMORY_LIMIT
 
 
 def scheduler_timeout() -> float:
     """Seconds after which a scheduler that is connected but silent counts as lost."""
-    return dask.utils.parse_timedelta(dask.config.get("dclassify.scheduler-timeout", "2 minutes"))
+    return _seconds("scheduler-timeout", "2 minutes")
+
+
+def worker_timeout() -> float:
+    """Seconds without a heartbeat after which a worker's blocks go to the others."""
+    return _seconds("worker-timeout", "15 seconds")
+
+
+def stretch_seconds() -> float:
+    """How long a lead worker runs a loop before it reports to the client."""
+    return _seconds("stretch", "2 seconds")
+
+
+def _seconds(key: str, default: str) -> float:
+    return dask.utils.parse_timedelta(dask.config.get(f"dclassify.{key}", default))
 
 
 def progress() -> bool | None:

@@ -1,4 +1,7 @@
 import operator
+import os
+import time
+import warnings
 from functools import partial
 
 import dask
@@ -6,7 +9,23 @@ import numpy as np
 import pytest
 
 from dclassify.data.table import Table
-from dclassify.engine import accumulate, gather, once, spawn, summarise, together, warn, workspace
+from dclassify.engine import (
+    DeadlinePassed,
+    accumulate,
+    before,
+    gather,
+    iterate,
+    on_lead,
+    once,
+    parallel_map,
+    progress,
+    spawn,
+    stop_if_cancelled,
+    summarise,
+    together,
+    warn,
+    workspace,
+)
 
 VALUES = np.random.default_rng(0).normal(size=(1000, 2)) * 1e6
 
@@ -77,3 +96,89 @@ def test_a_workspace_is_seen_by_blocks_as_it_grows(table):
         return seen
 
     assert table.run(job()) == [1, 11, 111]
+
+
+@pytest.mark.parametrize("stretch", ["0s", "1 hour"])
+def test_a_loop_brings_its_state_and_its_workspace_back(table, stretch):
+    def step(space, total):
+        space.append((yield from summarise(lambda block: sum(space.items), max)) + 1)
+        return total + space[-1]
+
+    def job():
+        with workspace() as space:
+            space.append(1)
+            total = yield from iterate(partial(step, space), 0, lambda n: n > 20, reached.append)
+            space.append(100)
+            return total, space.items, (yield from summarise(lambda block: sum(space.items), max))
+
+    reached = []
+    with dask.config.set({"dclassify.stretch": stretch}):
+        assert table.run(job()) == (30, [1, 2, 4, 8, 16, 100], 131)
+    assert reached == [2, 6, 14, 30] or (stretch, reached) == ("1 hour", [30])
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_stretch_runs_on_the_lead_with_its_bar_and_its_warnings(
+    cluster, small_blocks, capsys, quick
+):
+    def visit(block):
+        warnings.warn("from a user's function", RuntimeWarning, stacklevel=1)
+        return {os.getpid()}
+
+    def job():
+        with progress(1, "counting") as bar:
+            bar.update()
+            return os.getpid(), (yield from summarise(visit, operator.or_))
+
+    with dask.config.set({"dclassify.progress": True}), Table(VALUES) as table:
+        table._engine.workers.wait_for(lambda _: len(table._engine.workers.active) == 2)
+        with pytest.warns(RuntimeWarning, match="a user's function"):
+            lead, visitors = table.run(on_lead(job, quick))
+    assert visitors == ({lead} if quick else set(cluster.run(os.getpid).values()))
+    assert lead in visitors
+    assert "counting: step 1 of 1 after" in capsys.readouterr().err
+
+
+def test_a_failed_child_fails_its_parent_and_no_other(table):
+    def child(divisor):
+        return (yield from summarise(len, operator.add)) // divisor
+
+    def parent(divisors):
+        try:
+            return (yield from spawn([partial(child, divisor) for divisor in divisors]))
+        except ZeroDivisionError:
+            return "caught"
+
+    assert table.run(together([parent([1, 0, 2]), parent([4, 5])])) == ["caught", [250, 200]]
+
+
+def test_a_deadline_ends_every_kind_of_work_and_no_other_job(table):
+    def spin(*_):
+        while True:
+            stop_if_cancelled()
+            time.sleep(0.005)
+
+    def endless_passes():
+        while True:
+            yield from summarise(len, max)
+
+    def swallowing():
+        try:
+            yield from gather(len, partial(parallel_map, spin), 0)
+        except Exception:
+            return "went on"
+
+    def limited(start, seconds=0.2):
+        try:
+            return (yield from before(time.time() + seconds, start))
+        except DeadlinePassed:
+            return "abandoned"
+
+    count = partial(summarise, len, operator.add)
+    for endless in (
+        partial(summarise, spin, max),
+        partial(on_lead, endless_passes),
+        partial(spawn, [swallowing, endless_passes] * 3),
+        swallowing,
+    ):
+        assert table.run(together([limited(endless), limited(count, 600)])) == ["abandoned", 1000]

@@ -18,29 +18,17 @@ import pandas as pd
 import pytest
 
 import dclassify as dc
+from dclassify.cli.shared.interrupts import repeating_dropped_interrupts
 from dclassify.data.table import Table
 from dclassify.engine import stop_if_cancelled, summarise
-from scenarios.processes import Saboteur
-
-
-def wait_until(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+from dclassify.engine.cluster import workers
+from dclassify.engine.cluster.table import Host
+from scenarios.processes import Saboteur, wait_until
 
 
 def is_clean(client):
     def leftovers(dask_worker):
-        from dclassify.engine.outpost import OUTPOSTS
-
-        return [
-            *OUTPOSTS,
-            *dask_worker.state.tasks,
-            *dask_worker.active_keys,
-            *(each.name for each in threading.enumerate() if each.name == "dclassify-lease"),
-            *Path(dask_worker.local_directory).glob("dclassify-*"),
-        ]
+        return [*Host.of(dask_worker).tables, *dask_worker.state.tasks, *dask_worker.active_keys]
 
     n_tasks = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
     return not n_tasks and not any(client.run(leftovers).values())
@@ -94,7 +82,7 @@ def test_a_killed_scheduler_is_an_error_and_the_job_resumes(trials, processes, c
 
 
 def test_a_scheduler_lost_while_there_are_no_workers(trials, processes, client):
-    client.plan(1, processes.scheduler.kill)
+    threading.Timer(1, processes.scheduler.kill).start()
     with client.as_current(), pytest.raises(dc.ClusterError, match="scheduler was lost"):
         trials.fit("bayes")
 
@@ -132,7 +120,7 @@ def test_ctrl_c_stops_running_tasks(client, tmp_path, small_blocks):
 
 
 @pytest.mark.parametrize("seconds_left", [0, 30])
-def test_ctrl_c_that_lands_in_a_finalizer_still_ends_the_job(seconds_left):
+def test_ctrl_c_that_lands_in_a_finalizer_still_ends_a_command(seconds_left):
     class Interrupted:
         def __del__(self):
             signal.raise_signal(signal.SIGINT)
@@ -143,7 +131,11 @@ def test_ctrl_c_that_lands_in_a_finalizer_still_ends_the_job(seconds_left):
         waits_out.acquire(timeout=seconds_left)
 
     waits_out, hook = threading.Semaphore(0), sys.unraisablehook
-    with Table(np.eye(3)) as table, pytest.raises(KeyboardInterrupt) as caught:
+    with (
+        Table(np.eye(3)) as table,
+        pytest.raises(KeyboardInterrupt) as caught,
+        repeating_dropped_interrupts(),
+    ):
         table.run(job())
     assert sys.unraisablehook is hook
     assert not seconds_left or caught.traceback[-1].name == "wait"
@@ -178,7 +170,9 @@ def test_workers_hold_nothing_after_a_fit_or_a_failure(trials, client):
 
 @pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(("version", "said"), [("0.0.1", "0.0.1"), (None, "no dclassify")])
-def test_a_worker_with_another_version_is_named(trials, processes, client, version, said):
+def test_a_worker_with_another_version_is_named(
+    trials, processes, client, monkeypatch, version, said
+):
     def change_version(dask_worker):
         if dask_worker.name == "b" and version:
             sys.modules["dclassify"].__version__ = version
@@ -186,6 +180,7 @@ def test_a_worker_with_another_version_is_named(trials, processes, client, versi
             sys.modules["dclassify"] = None  # makes importing it fail
 
     client.run(change_version)
+    monkeypatch.setattr(workers, "JOINING_SECONDS", 60)
     complaint = pytest.raises(dc.ClusterError, match=rf"but worker b at tcp://\S+ has {said}\.$")
     with client.as_current(), complaint:
         trials.fit("bayes", "files")
@@ -198,6 +193,13 @@ def test_a_scheduler_with_another_version_is_named(trials, client):
     client.run_on_scheduler(lambda: setattr(sys.modules["dclassify"], "__version__", "0.0.1"))
     with client.as_current(), pytest.raises(dc.ClusterError, match=r"the scheduler has 0\.0\.1"):
         trials.fit("bayes")
+
+
+def test_another_python_is_named_before_any_code_travels(trials, client):
+    client.run_on_scheduler(exec, "import platform; platform.python_version = '3.99.0'.strip", {})
+    with client.as_current(), pytest.raises(dc.ClusterError, match=r"scheduler has 3\.99\.0"):
+        trials.fit("bayes")
+    assert client.n_handed_out == 0
 
 
 def test_a_large_table_in_memory_draws_no_warning_from_dask(processes, client):

@@ -5,7 +5,6 @@ import os
 import random
 import threading
 from functools import partial
-from pathlib import Path
 
 import dask
 import distributed
@@ -14,17 +13,20 @@ import pytest
 
 import dclassify as dc
 from dclassify.data.table import Table
-from dclassify.engine import flights, gather, summarise
-from scenarios.faults import kill_during
+from dclassify.engine import gather, iterate, summarise, workspace
+from dclassify.engine.cluster import messages, workers
+from dclassify.engine.cluster.table import Host
+from scenarios.faults import disturb
+from scenarios.processes import wait_until
 
 
 @pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(
     ("job", "form", "strategy", "moment"),
     [
-        ("bagging", "files", "replicate", 17),
-        ("boosting", "pandas", "partition", 40),
-        ("boosting", "pandas", "replicate", 11),
+        ("bagging", "files", "replicate", 19),
+        ("boosting", "pandas", "partition", 13),
+        ("boosting", "pandas", "replicate", 12),
     ],
 )
 def test_a_worker_is_killed(trials, processes, client, job, form, strategy, moment):
@@ -39,7 +41,7 @@ def test_a_worker_is_killed(trials, processes, client, job, form, strategy, mome
 def test_seeded_kills(trials, processes, client):
     draw = random.Random(1)
     for job in ("sweep", "integration", "svm"):
-        line = kill_during(job, trials, processes, client, draw)
+        line = disturb(job, "killed", trials, processes, client, draw)
         assert line["identical"], line
 
 
@@ -50,7 +52,7 @@ def test_all_workers_are_replaced_after_a_while(trials, processes, client):
         processes.kill_worker()
         threading.Timer(1.5, processes.add_worker).start()
 
-    client.plan(50, fault)
+    client.plan(19, fault)
     with client.as_current():
         model = trials.fit("boosting", "dask", "partition")
     assert client.has_struck
@@ -64,7 +66,8 @@ def test_a_late_worker_takes_over_blocks_and_no_others_move(processes, client, s
 
     def after(change):
         change()
-        table._engine.roster.refresh(now=True)
+        table._engine.workers.refresh(now=True)
+        wait_until(lambda: len(set(holders())) == len(processes.workers))
         return holders()
 
     processes.add_worker(name="a")
@@ -77,7 +80,7 @@ def test_a_late_worker_takes_over_blocks_and_no_others_move(processes, client, s
     assert numbers[:, 0].tolist() == list(range(64 * 6))
 
 
-def test_an_adaptive_cluster_starts_empty_and_grows(trials):
+def test_an_adaptive_cluster_that_is_joined_by_address_starts_empty_and_grows(trials):
     cluster = distributed.LocalCluster(
         n_workers=0,
         threads_per_worker=1,
@@ -85,7 +88,7 @@ def test_an_adaptive_cluster_starts_empty_and_grows(trials):
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with cluster, distributed.Client(cluster.scheduler_address, set_as_default=False) as client:
         adaptive = cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=100)
         with client.as_current():
             model = trials.fit("bagging", "files")
@@ -94,8 +97,7 @@ def test_an_adaptive_cluster_starts_empty_and_grows(trials):
 
 
 def test_work_that_kills_every_worker_is_given_up(processes, client, monkeypatch):
-    monkeypatch.setattr("dclassify.engine.cluster.MAX_DEATHS", 2)
-    monkeypatch.setattr(flights, "MAX_DEATHS", 2)
+    monkeypatch.setattr(messages, "MAX_DEATHS", 2)
     for _ in range(3):
         processes.add_worker()
     with (
@@ -109,26 +111,100 @@ def test_work_that_kills_every_worker_is_given_up(processes, client, monkeypatch
 @pytest.mark.usefixtures("two_workers")
 def test_a_table_beyond_the_workers_memory_goes_to_disk(trials, client):
     def bytes_on_disk(dask_worker):
-        files = Path(dask_worker.local_directory).glob("dclassify-*/*")
-        return sum(file.stat().st_size for file in files)
+        (table,) = Host.of(dask_worker).tables.values()
+        return sum(sum(region.sizes) for region in table.state.store._on_disk.values())
 
     spilled = []
-    client.plan(40, lambda: spilled.extend(client.run(bytes_on_disk).values()))
+    client.plan(20, lambda: spilled.extend(client.run(bytes_on_disk).values()))
     with client.as_current(), dask.config.set({"dclassify.memory": "30kB"}):
         model = trials.fit("boosting", "files")
     assert min(spilled) > 5000
     assert trials.is_as_expected("boosting", model)
 
 
+def counting_loop(between_stretches):
+    """Six steps, each of which needs all that the earlier ones appended."""
+
+    def step(space, n_steps):
+        space.append((yield from summarise(lambda block: sum(space.items), operator.add)))
+        return n_steps + 1
+
+    with workspace() as space:
+        space.append(1)
+        yield from iterate(partial(step, space), 0, lambda n: n == 6, between_stretches)
+        return space.items
+
+
+COUNTED = [1, 4, 20, 100, 500, 2500, 12500]
+
+
+@pytest.fixture
+def four_blocks(client, small_blocks):
+    settings = {"dclassify.stretch": "0s", "dclassify.worker-timeout": "2s"}
+    with client.as_current(), dask.config.set(settings), Table(np.arange(256.0)[:, None]) as table:
+        yield table
+
+
+def test_the_lead_is_killed_five_times(two_workers, four_blocks, processes, client):
+    def kill_the_lead_in_the_next_stretch(n_steps):
+        if n_steps <= 5:
+            lead = four_blocks._engine.loader.lead.name
+            processes.add_worker()
+            client.plan(1, partial(processes.kill_worker, processes.place_of(lead)))
+            leads.append(lead)
+
+    leads = []
+    assert four_blocks.run(counting_loop(kill_the_lead_in_the_next_stretch)) == COUNTED
+    assert len(set(leads)) >= 3  # a kill may come just after a stretch has ended
+    assert len(processes.workers) == 2
+
+
+@pytest.mark.parametrize("place", [0, 1], ids=["lead", "peer"])
+def test_a_frozen_worker_is_left_behind_and_does_no_harm_when_it_thaws(
+    two_workers, four_blocks, processes, caplog, place
+):
+    def freeze_and_thaw(n_steps):
+        if n_steps == 1:
+            processes.freeze_worker(place)
+        elif n_steps == 3:
+            processes.thaw_worker(place)
+            four_blocks._engine.workers.wait_for(lambda _: "Heard from" in caplog.text)
+
+    assert four_blocks.run(counting_loop(freeze_and_thaw)) == COUNTED
+    assert f"No heartbeat from worker {'ab'[place]}" in caplog.text
+
+
+@pytest.mark.usefixtures("two_workers")
+def test_members_are_taken_back_from_a_frozen_worker(trials, processes, client):
+    client.plan(13, partial(processes.freeze_worker, 1))
+    with client.as_current(), dask.config.set({"dclassify.worker-timeout": "2s"}):
+        model = trials.fit("bagging", "pandas", "replicate")
+    assert client.has_struck
+    assert trials.is_as_expected("bagging", model)
+
+
+@pytest.mark.usefixtures("two_workers")
+def test_the_work_of_a_paused_worker_goes_to_the_other(
+    trials, processes, client, caplog, monkeypatch
+):
+    monkeypatch.setattr(workers, "PAUSE_SECONDS", 0)
+    client.plan(7, partial(processes.pause_worker, client, 0))
+    with client.as_current():
+        model = trials.fit("bagging", "pandas", "replicate")
+    assert "Dask has paused worker a" in caplog.text
+    assert trials.is_as_expected("bagging", model)
+
+
 def test_a_paused_worker_makes_room_and_goes_on(processes, client):
-    def pause_until_the_shelf_is_smaller(dask_worker):
-        (outpost,) = __import__("dclassify").engine.outpost.OUTPOSTS.values()
-        shelf, manager = outpost.site.shelf, dask_worker.memory_manager
-        dask_worker.monitor.get_process_memory = lambda: manager.memory_limit * (shelf._nbytes > 0)
+    def pause_until_the_blocks_are_on_disk(dask_worker):
+        (table,) = Host.of(dask_worker).tables.values()
+        store, limit = table.state.store, dask_worker.memory_manager.memory_limit
+        dask_worker.monitor.get_process_memory = lambda: 0.9 * limit * (store.nbytes > 0)
         dask_worker.status = distributed.core.Status.paused
 
     processes.add_worker(memory_limit="2GB")
     with client.as_current(), Table(np.eye(3)) as table:
         assert table.run(summarise(len, operator.add)) == 3
-        client.run(pause_until_the_shelf_is_smaller)
+        client.run(pause_until_the_blocks_are_on_disk)
+        assert client.submit(int).result(timeout=60) == 0
         assert table.run(summarise(lambda block: block.values.sum(), operator.add)) == 3

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dclassify.engine.context import SITE
+from dclassify.engine.jobs.context import TABLE
 
 
 class Workspace:
@@ -33,17 +33,17 @@ class Workspace:
 
 
 def _find(key: str) -> Workspace:
-    return SITE.get().workspaces[key]
+    return TABLE.get().workspaces[key]
 
 
 @contextmanager
 def workspace() -> Iterator[Workspace]:
     """Open a workspace. On leaving, it and all that was cached under it are dropped everywhere."""
-    site = SITE.get()
+    table = TABLE.get()
     space = Workspace(uuid.uuid4().hex)
-    site.workspaces[space.key] = space
+    table.workspaces[space.key] = space
     try:
         yield space
     finally:
-        site.workspaces.pop(space.key, None)
-        site.shelf.forget(space.key)
+        table.workspaces.pop(space.key, None)
+        table.store.forget(space.key)

@@ -1,18 +1,18 @@
 """What passes between a job and an engine, and what an engine must know of a table.
 
 A job is a generator. It yields a list of requests and receives a list of replies, so the requests
-of many jobs can be joined into one round. Learners use the functions in `jobs`, not these classes.
+of many jobs can be joined into one round. Learners make them with the functions in `operations`.
 """
 
 import pickle
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import cloudpickle
 
-from dclassify.engine.interrupts import revealing_interrupts
-from dclassify.engine.shelf import Shelf
+from dclassify.engine.storage.blocks import BlockStore
 
 T = TypeVar("T")
 
@@ -39,18 +39,40 @@ class Gather:
     finish: Callable[[list[Any]], Any]
     nbytes: int
 
+    def finished(self, pieces: list[Any]) -> Any:
+        failures = [piece for piece in pieces if isinstance(piece, Failure)]
+        return failures[0] if failures else attempt(self.finish, pieces)
+
 
 @dataclass(frozen=True)
 class Child:
-    """Run a job whole, in one place that holds the whole table."""
+    """Run a job whole in one place that holds the table, or on a lead if none can hold it."""
 
     start: Callable[[], "Job[Any]"]
     finished: Callable[[Any], object]
     failures: list["Failure"]  # shared by siblings, which are not started once one has failed
     batched: bool  # it may share a task with others
+    whole: bool
+
+    def report(self, result: Any) -> Any:
+        """Tell the parent, or the siblings, how it ended."""
+        if isinstance(result, Failure):
+            self.failures.append(result)
+        else:
+            self.finished(result)
+        return result
 
 
-Request = Pass | Gather | Child
+@dataclass(frozen=True)
+class Stretch:
+    """Advance a job on the lead worker. If the lead is lost, the job starts again."""
+
+    start: Callable[[], "Job[Any]"]
+    quick: bool  # its passes cost little more than reading the rows
+    nested: bool
+
+
+Request = Pass | Gather | Child | Stretch
 Job = Generator[list[Request], list[Any], T]
 
 
@@ -81,13 +103,27 @@ def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
         return Failure(error)
 
 
+@contextmanager
+def revealing_interrupts() -> Iterator[None]:
+    """Ctrl-C during a kernel that returns a tuple of arrays arrives wrapped in SystemErrors."""
+    try:
+        yield
+    except SystemError as error:
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
+
+
 def unless_failed(result: T | Failure) -> T:
     if isinstance(result, Failure):
         raise result.error
     return result
 
 
-class Layout(Protocol):
+class BlockLayout(Protocol):
     """How the parts of an input become the blocks of a table. It is small, and sent to workers."""
 
     @property
@@ -100,10 +136,10 @@ class Layout(Protocol):
         """The parts that hold a block's rows."""
 
     def cut(self, index: int, part: Any, blocks: set[int]) -> dict[Any, Any]:
-        """What part `index` contributes to `blocks`, as entries for a shelf."""
+        """What part `index` contributes to `blocks`, by store keys `(None, (block, ...))`."""
 
-    def open(self, block: int, shelf: Shelf) -> Any:
-        """A block whose parts are all on the shelf."""
+    def open(self, block: int, store: BlockStore) -> Any:
+        """A block whose parts are all in the store."""
 
 
 class Cancelled(BaseException):

@@ -12,20 +12,6 @@ REPEAT_SECONDS = 0.02  # so that the callback which dropped an interrupt has ret
 
 
 @contextmanager
-def revealing_interrupts() -> Iterator[None]:
-    """Ctrl-C during a kernel that returns a tuple of arrays arrives wrapped in SystemErrors."""
-    try:
-        yield
-    except SystemError as error:
-        cause = error.__cause__
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if isinstance(cause, KeyboardInterrupt):
-            raise cause from None
-        raise
-
-
-@contextmanager
 def repeating_dropped_interrupts() -> Iterator[None]:
     """Python drops a Ctrl-C that lands in a finalizer or a collector's callback. Dask has both."""
     if threading.current_thread() is not threading.main_thread():

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from dask.sizeof import sizeof
 
-from dclassify.engine.scratch import Scratch, Stretch, restore
+from dclassify.engine.storage.spill import Region, SpillFile, restore
 
 T = TypeVar("T")
 Key = tuple[Hashable, Hashable]  # (scope, name)
 
 
-class Shelf:
+class BlockStore:
     """Values by (scope, name). Past `limit` bytes, the least recently used move to disk.
 
     A value on disk is read for each use, and comes back only if there is room: passes go round the
@@ -25,10 +25,10 @@ class Shelf:
         self._folder = folder
         self._lock = threading.RLock()
         self._in_memory: OrderedDict[Key, tuple[Any, int]] = OrderedDict()
-        self._on_disk: dict[Key, Stretch] = {}
+        self._on_disk: dict[Key, Region] = {}
         self._builders: dict[Key, threading.Lock] = {}
-        self._nbytes = 0
-        self._scratch: Scratch | None = None
+        self.nbytes = 0
+        self._file: SpillFile | None = None
 
     def get(self, key: Key) -> Any:
         """The value, or None."""
@@ -36,15 +36,15 @@ class Shelf:
             if key in self._in_memory:
                 self._in_memory.move_to_end(key)
                 return self._in_memory[key][0]
-            if self._scratch is None or key not in self._on_disk:
+            if self._file is None or key not in self._on_disk:
                 return None
-            scratch, stretch = self._scratch, self._on_disk[key]
-        pieces = scratch.read(stretch)
+            file, region = self._file, self._on_disk[key]
+        pieces = file.read(region)
         with self._lock:
-            if self._on_disk.get(key) is not stretch:  # another thread has replaced it
+            if self._on_disk.get(key) is not region:  # another thread has replaced it
                 return self.get(key)
             value = restore(pieces)
-            if self._nbytes + _nbytes(value) <= self._limit:
+            if self.nbytes + _nbytes(value) <= self._limit:
                 self.put(key, value)
         return value
 
@@ -53,9 +53,8 @@ class Shelf:
         with self._lock:
             self._discard(key)
             self._in_memory[key] = (value, nbytes)
-            self._nbytes += nbytes
-            while self._nbytes > self._limit:
-                self._spill_oldest()
+            self.nbytes += nbytes
+            self._spill()
 
     def get_or_build(self, key: Key, build: Callable[[], T]) -> T:
         """The value, built by the first thread that asks for it."""
@@ -70,12 +69,17 @@ class Shelf:
         self._builders.pop(key, None)
         return value
 
+    def resize(self, limit: float) -> None:
+        """Change the limit. A higher one takes effect at `relax`."""
+        with self._lock:
+            self._full_limit, self._limit = limit, min(limit, self._limit)
+            self._spill()
+
     def shrink(self) -> None:
         """Move a quarter of what is in memory to disk, and keep to that size until `relax`."""
         with self._lock:
-            self._limit = self._nbytes * 0.75
-            while self._nbytes > self._limit:
-                self._spill_oldest()
+            self._limit = self.nbytes * 0.75
+            self._spill()
 
     def relax(self) -> None:
         self._limit = self._full_limit
@@ -89,24 +93,25 @@ class Shelf:
         with self._lock:
             self._in_memory.clear()
             self._on_disk.clear()
-            self._nbytes = 0
-            if self._scratch is not None:
-                self._scratch.close()
-                self._scratch = None
+            self.nbytes = 0
+            if self._file is not None:
+                self._file.close()
+                self._file = None
 
     def _discard(self, key: Key) -> None:
         if key in self._in_memory:
-            self._nbytes -= self._in_memory.pop(key)[1]
-        elif self._scratch is not None and key in self._on_disk:
-            self._scratch.free(self._on_disk.pop(key))
+            self.nbytes -= self._in_memory.pop(key)[1]
+        elif self._file is not None and key in self._on_disk:
+            self._file.free(self._on_disk.pop(key))
 
-    def _spill_oldest(self) -> None:
-        if self._scratch is None:
-            self._scratch = Scratch(self._folder)
-        key, (value, _) = next(iter(self._in_memory.items()))
-        stretch = self._scratch.write(value)
-        self._discard(key)
-        self._on_disk[key] = stretch
+    def _spill(self) -> None:
+        while self.nbytes > self._limit:
+            if self._file is None:
+                self._file = SpillFile(self._folder)
+            key, (value, _) = next(iter(self._in_memory.items()))
+            region = self._file.write(value)
+            self._discard(key)
+            self._on_disk[key] = region
 
 
 def _nbytes(value: Any) -> int:

@@ -4,14 +4,16 @@ The functions that a job hands over may run in another process, and again after 
 They must be picklable, give the same answer each time, and hold no more than they need.
 """
 
+import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import copy_context
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from dclassify.engine.context import CAPACITY, SITE, Capacity, capacity
-from dclassify.engine.protocol import Child, Failure, Gather, Job, Pass, Request
+from dclassify.engine import settings
+from dclassify.engine.jobs.context import CAPACITY, TABLE, Capacity, capacity
+from dclassify.engine.jobs.requests import Child, Failure, Gather, Job, Pass, Request, Stretch
 
 T = TypeVar("T")
 P = TypeVar("P")
@@ -51,19 +53,21 @@ def spawn(
 ) -> Job[list[T]]:
     """Run child jobs, starting them in the order given, and return their results in that order.
 
-    They run whole on threads or workers if there are enough of them and the table fits, and are
-    otherwise advanced here. `finished(index, result)` is called here, as each one ends. Quick
+    They run whole on threads or workers if there are enough of them and the table fits, and
+    otherwise advance `together`. `finished(index, result)` is called here, as each one ends. Quick
     children go to workers in batches, unless `batched` is False because their costs differ widely.
     """
     report = finished or (lambda index, result: None)
-    room = capacity()
-    if not room.partitioned and (room.prefers_whole or len(starts) >= room.slots):
+    share = capacity()
+    whole = not share.partitioned and (share.prefers_whole or len(starts) >= share.slots)
+    # A few children of a table that fits stay on the client, where their own children can go whole.
+    if (whole or share.partitioned) if share.on_client else (whole and not share.remote):
         failures: list[Failure] = []
-        children = [
-            Child(start, partial(report, index), failures, batched)
+        children: list[Request] = [
+            Child(start, partial(report, index), failures, batched, whole)
             for index, start in enumerate(starts)
         ]
-        return (yield from _ask(list(children))) if children else []
+        return (yield from _ask(children)) if children else []
 
     def child(index: int) -> Job[T]:
         result = yield from starts[index]()
@@ -73,17 +77,22 @@ def spawn(
     return (yield from together(map(child, range(len(starts)))))
 
 
-def in_few_rounds(start: Callable[[], Job[T]]) -> Job[T]:
-    """Run a child job of many quick passes: whole on one worker, if sharing them would not pay."""
-    room = capacity()
-    if room.remote and room.compact:
-        return (yield from _ask([Child(start, lambda result: None, [], batched=False)]))[0]
-    return (yield from together([start()]))[0]
-
-
 def on_lead(start: Callable[[], Job[T]], quick: bool = False) -> Job[T]:
-    """The result of `start()`. On a cluster a worker advances it, so its summaries stay there."""
-    return (yield from start())
+    """The result of `start()`. On a cluster the lead worker advances it, without the client.
+
+    The job must return what it learns, or append it to a workspace. It starts again if the lead is
+    lost. `quick` says that its passes cost little more than reading the rows, so that a small table
+    is better kept on one worker.
+    """
+    share = capacity()
+    if not share.on_client:
+        return (yield from start())
+    return (yield from _ask([Stretch(start, quick, share.nested)]))[0]
+
+
+def in_few_rounds(start: Callable[[], Job[T]]) -> Job[T]:
+    """Run a child job of many quick passes on the lead worker."""
+    return (yield from on_lead(lambda: together([start()]), quick=True))[0]
 
 
 def iterate(
@@ -93,41 +102,56 @@ def iterate(
     reached: Callable[[S], object] | None = None,
     quick: bool = False,
 ) -> Job[S]:
-    """`while not until(state): state = yield from step(state)`, in stretches on a lead worker."""
+    """`while not until(state): state = yield from step(state)`, in stretches on the lead worker.
+
+    `reached(state)` is called here after each stretch of one or more steps, for progress and
+    checkpoints. It must not affect the result, since where stretches end depends on the clock.
+    """
+    seconds = settings.stretch_seconds() if capacity().on_client else 0.0
     while not until(state):
-        state = yield from step(state)
+        state = yield from on_lead(partial(_step_for, seconds, step, state, until), quick)
         if reached is not None:
             reached(state)
     return state
 
 
+def _step_for(
+    seconds: float, step: Callable[[S], Job[S]], state: S, until: Callable[[S], bool]
+) -> Job[S]:
+    deadline = time.monotonic() + seconds
+    while True:
+        state = yield from step(state)
+        if time.monotonic() >= deadline or until(state):
+            return state
+
+
 def together(jobs: Iterable[Job[T]]) -> Job[list[T]]:
     """Advance several jobs here, joining their requests into shared rounds."""
-    room = capacity()
-    width = max(room.slots, JOBS_PER_ROUND // room.siblings)
     waiting = enumerate(jobs)
-    running: list[_Strand] = []
+    running: list[_Running] = []
     results: dict[int, T] = {}
     try:
         while True:
-            running += [_Strand(*entry) for entry in islice(waiting, width - len(running))]
+            whole = capacity()
+            n_more = max(whole.slots, JOBS_PER_ROUND // whole.siblings) - len(running)
+            running += [_Running(*entry) for entry in islice(waiting, max(0, n_more))]
             if not running:
                 return [results[index] for index in range(len(results))]
-            share = room.shared_by(len(running))
-            running = [strand for strand in running if strand.advance(share, results)]
+            share = whole.shared_by(len(running))
+            running = [job for job in running if job.advance(share, results)]
             if running:
-                requests = [request for strand in running for request in strand.requests]
+                requests = [request for job in running for request in job.requests]
                 replies = iter((yield requests))
-                for strand in running:
-                    strand.replies = list(islice(replies, len(strand.requests)))
+                for job in running:
+                    job.replies = list(islice(replies, len(job.requests)))
     finally:
-        for strand in running:
-            strand.context.run(strand.job.close)
+        for job in running:
+            job.context.run(job.generator.close)
 
 
 def once(key: Hashable, start: Callable[[], Job[T]]) -> Job[T]:
     """The result of `start()`, computed at most once per process while the table is open."""
-    shared = SITE.get().shared
+    shared = TABLE.get().shared
     claim: list[T] = []
     while (entry := shared.setdefault(key, claim)) is not claim:
         if entry:
@@ -141,12 +165,12 @@ def once(key: Hashable, start: Callable[[], Job[T]]) -> Job[T]:
     return claim[0]
 
 
-class _Strand:
+class _Running:
     """One of several jobs that advance together."""
 
     def __init__(self, index: int, job: Job[Any]) -> None:
         self.index = index
-        self.job = job
+        self.generator = job
         self.context = copy_context()
         self.requests: list[Request] = []
         self.replies: Any = None
@@ -156,7 +180,7 @@ class _Strand:
         self.context.run(CAPACITY.set, share)
         replies, self.replies = self.replies, None
         try:
-            self.requests = self.context.run(self.job.send, replies)
+            self.requests = self.context.run(self.generator.send, replies)
         except StopIteration as end:
             results[self.index] = end.value
             return False

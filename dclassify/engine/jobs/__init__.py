@@ -1,0 +1,1 @@
+"""What a job may ask for, and how its requests are served round by round."""

@@ -1,0 +1,1 @@
+"""Serving requests on the threads of one machine."""

@@ -1,0 +1,1 @@
+"""Blocks and caches in memory, and on disk when memory is short."""
