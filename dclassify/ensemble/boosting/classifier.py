@@ -1,6 +1,5 @@
 """Boosting by SAMME: each member learns from weights that stress the rows missed so far."""
 
-import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,12 +11,12 @@ from dclassify.base import Prediction, Predictor, check_number
 from dclassify.base.classifier import per_class
 from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
-from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
 from dclassify.data.types import Codes, Floats
-from dclassify.engine import Job, Workspace, in_few_rounds, progress, summarise, together, workspace
+from dclassify.engine import Job, Workspace, progress, summarise, together, workspace
 from dclassify.ensemble import history
-from dclassify.ensemble.boosting.reweighting import Boosted, Round, Rule, Rules, Step, Update
+from dclassify.ensemble.boosting.reweighting import Round, Rule, Rules, Step, Update
+from dclassify.ensemble.boosting.rounds import COMPLETE, Booster, is_chance
 from dclassify.ensemble.calibration import HeldOutAnswers, HeldOutVotes, VotingClassifier
 from dclassify.ensemble.voting import Votes
 from dclassify.store.checkpoint import Checkpoint
@@ -30,11 +29,6 @@ DEFAULT_DEPTH = 6
 LARGE_TABLE_ROWS = 50_000
 HELD_OUT_SHARE = 0.2
 FEWEST_ROWS_TO_HOLD_OUT = 40
-
-# The values of `stop_reason_`.
-COMPLETE = "complete"
-PERFECT = "perfect member"
-CHANCE = "member no better than chance"
 
 
 class BoostingClassifier(VotingClassifier):
@@ -145,14 +139,18 @@ class BoostingClassifier(VotingClassifier):
         totals = yield from rows.totals()
         watched = yield from history.watch(rows, totals.n_rows)
         earlier, updates = self._rounds() if self._continues() else [], self._updates()
-        if earlier and _is_chance(earlier[0].error, totals):
+        if earlier and is_chance(earlier[0].error, totals):
             # That member was kept only so that there was a model.
             earlier, updates = [], [updates[-1]._replace(first=1)]
+        known = self._with_checkpointed(earlier, checkpoint)
         sample, votes = Block.of(watched.values), Votes(len(watched), rows.schema.n_classes)
         records, seen = [], []
         with workspace() as space, progress(self.n_estimators, "boosting", "round") as bar:
 
             def record(round: Round) -> None:
+                if round.number > len(known) and not is_chance(round.error, totals):
+                    piece = (round.member, round.error, round.alpha)
+                    checkpoint.save(self._piece_name(round.number - 1), piece)
                 seen.append(HeldOutAnswers(None, self._vote(votes, round, sample), round.alpha))
                 counts = history.tally(
                     rows.schema, watched.target, votes.answers(), watched.weights
@@ -164,8 +162,8 @@ class BoostingClassifier(VotingClassifier):
                 bar.update()
 
             space.append((yield from self._rules(rows, updates)))
-            run = _Run(self, rows, totals, space, checkpoint, record)
-            self.stop_reason_ = yield from run.extend(earlier)
+            booster = self._booster(self.n_estimators, rows, totals, space)
+            self.stop_reason_ = yield from booster.run(known, record)
         rounds: list[Round] = space[1:]
         past = self.history_ if earlier else None
         self.history_ = history.extended(past, records[len(earlier) :])
@@ -181,6 +179,19 @@ class BoostingClassifier(VotingClassifier):
             self._calibrate((yield from together([self._held_out_votes(rows)]))[0] or votes_seen)
         else:
             self._calibrate(votes_seen)
+
+    def _with_checkpointed(self, earlier: list[Round], checkpoint: Checkpoint) -> list[Round]:
+        known = list(earlier)
+        while (
+            len(known) < self.n_estimators and (name := self._piece_name(len(known))) in checkpoint
+        ):
+            known.append(Round(len(known) + 1, *checkpoint.load(name)))
+        return known
+
+    def _booster(self, n_rounds: int, rows: Rows, totals: Totals, space: Workspace) -> Booster:
+        return Booster(
+            self._member(), n_rounds, self.learning_rate, self.seed_, rows, totals, space
+        )
 
     def _may_overfit(self, n_rows: int) -> bool:
         errors = 1 - self.history_["accuracy"].to_numpy()
@@ -198,11 +209,9 @@ class BoostingClassifier(VotingClassifier):
         def record(round: Round) -> None:
             answers.append(HeldOutAnswers(None, round.member._labels(sample), round.alpha))
 
-        twin = self._unfitted().set_params(estimator=self._member())
-        twin.seed_, twin.n_estimators = self.seed_, len(self.estimators_)
         with workspace() as space:
             space.append((yield from self._rules(training, self._updates())))
-            yield from _Run(twin, training, totals, space, Checkpoint(None, 0), record).extend([])
+            yield from self._booster(len(self.estimators_), training, totals, space).run([], record)
         return HeldOutVotes(watched.target, watched.weights, rows.schema.n_classes, answers)
 
     def _rules(self, rows: Rows, updates: list[Update]) -> Job[Rules]:
@@ -268,98 +277,6 @@ class BoostingClassifier(VotingClassifier):
         accuracy = f"Training accuracy: {self.history_['accuracy'].iloc[-1]:.4f}"
         stop = [] if self.stop_reason_ == COMPLETE else [f"Stopped early: {self.stop_reason_}"]
         return [*super()._describe(), accuracy, *stop]
-
-
-class _Run:
-    """The rounds of one fit. They are appended to `space`, from which workers derive weights."""
-
-    def __init__(
-        self,
-        model: BoostingClassifier,
-        rows: Rows,
-        totals: Totals,
-        space: Workspace,
-        checkpoint: Checkpoint,
-        record: Callable[[Round], None],
-    ) -> None:
-        self.model, self.rows, self.totals, self.space = model, rows, totals, space
-        self.checkpoint, self.record = checkpoint, record
-        self.rules: Rules = space[0]
-        self.weighting = Boosted(space, 0, 0.0)
-
-    def extend(self, earlier: list[Round]) -> Job[str]:
-        """Replay the earlier and the checkpointed rounds, train the rest, and say why it ended."""
-        names = [self.model._piece_name(index) for index in range(self.model.n_estimators)]
-        known = list(earlier)
-        while len(known) < len(names) and names[len(known)] in self.checkpoint:
-            known.append(Round(len(known) + 1, *self.checkpoint.load(names[len(known)])))
-        # Only a user's function sees the scale of the weights on the way.
-        scale_is_seen = any(rule.update is not None for rule in self.rules.each)
-        for round in known:
-            yield from self._add(round, rescale=round is known[-1] or scale_is_seen)
-        seems_perfect = known and not known[-1].error
-        if seems_perfect and not (yield from _error(known[-1].member, self.weighting)):
-            return PERFECT
-        template = self.model._member()
-        for index in range(len(known), len(names)):
-            member, error = yield from self._next_member(template, index)
-            if error and _is_chance(error, self.totals):
-                if not index:
-                    yield from self._add(Round(1, member, error, 1.0), rescale=False)
-                return CHANCE
-            round = Round(index + 1, member, error, self._alpha(error))
-            self.checkpoint.save(names[index], (member, error, round.alpha))
-            yield from self._add(round, rescale=not self.rules.of(round.number).keeps_total)
-            if not error:
-                return PERFECT
-        return COMPLETE
-
-    def _next_member(self, template: Any, index: int) -> Job[tuple[Any, float]]:
-        member = template._seeded(derive_seed(self.model.seed_, "member", index))
-        start = partial(_train_and_weigh, member, self.rows, self.weighting)
-        if member._has_quick_passes():
-            return (yield from in_few_rounds(start))
-        return (yield from together([start()]))[0]
-
-    def _alpha(self, error: float) -> float:
-        if not error:  # as if it had missed half a row, and no weaker than any other member
-            lightest = self._alpha(0.5 / (self.totals.n_rows + 1))
-            return max([lightest, *(round.alpha for round in self.space[1:])])
-        odds = math.log1p(-error) - math.log(error) + math.log(_n_classes(self.totals) - 1)
-        return self.model.learning_rate * odds
-
-    def _add(self, round: Round, rescale: bool) -> Job[None]:
-        shift = self.weighting.shift
-        self.space.append(round._replace(shift=shift))
-        self.record(round)
-        if rescale:
-            visit = Boosted(self.space, round.number, 0.0).log_total
-            log_total = yield from summarise(visit, np.logaddexp)
-            if log_total == -np.inf:
-                raise ValueError("weight_update gave every row a weight of zero.")
-            # Rounded, so that a replay finds the very shift that the first run kept unmeasured.
-            shift = float(np.round(math.log(self.totals.weight) - log_total, 9)) + 0.0
-        self.weighting = Boosted(self.space, round.number, shift)
-
-
-def _train_and_weigh(member: Any, rows: Rows, weighting: Boosted) -> Job[tuple[Any, float]]:
-    yield from member._train(rows.weighted(weighting))
-    return member, (yield from _error(member, weighting))
-
-
-def _error(member: Any, weighting: Boosted) -> Job[float]:
-    with workspace() as holder:
-        holder.append(member)
-        right, wrong = yield from summarise(partial(weighting.weigh_errors, holder), operator.add)
-    return float(wrong / (right + wrong))
-
-
-def _n_classes(totals: Totals) -> int:
-    return max(2, int(np.count_nonzero(totals.class_rows)))
-
-
-def _is_chance(error: float, totals: Totals) -> bool:
-    return error >= (1 - 1 / _n_classes(totals)) * (1 - 1e-9)
 
 
 def _side(column: str) -> str:
