@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from docs import make_reference
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -35,3 +37,8 @@ def test_links_lead_somewhere(page):
     assert [
         link for link in LINK.findall(page.read_text()) if not (page.parent / link).exists()
     ] == []
+
+
+def test_the_reference_is_current():
+    written = {page.name: page.read_text("utf-8") for page in make_reference.FOLDER.glob("*.md")}
+    assert written == make_reference.pages(), "run `python -m docs.make_reference`"

@@ -29,7 +29,10 @@ _PER_CLASS = ("precision", "recall", "decision_rate")
 
 
 def plot_history(history: pd.DataFrame, measure: str = "accuracy", ax: Axes | None = None) -> Axes:
-    """One column of a history by round, or each class's "precision", "recall", "decision_rate"."""
+    """Plot a column of an ensemble's `history_` by round.
+
+    A `measure` of "precision", "recall" or "decision_rate" gives a line for each class.
+    """
     if "round" in history:
         history = history.set_index("round")
     rates = [rate for rate in _PER_CLASS if _of_classes(history, rate)]
@@ -56,7 +59,7 @@ def plot_importances(
     top: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Bars for the `top` most important columns. A Series brings its own names."""
+    """Plot the `top` largest `importances` as bars. A Series needs no `names`."""
     every = pd.Series(importances, dtype=float)
     if names is not None:
         every = every.set_axis(list(names))
@@ -71,8 +74,9 @@ def plot_importances(
 def plot_sweep(
     results: pd.DataFrame, measure: str = "score", top: int = 20, ax: Axes | None = None
 ) -> Axes:
-    """The best candidates' mean scores, a standard deviation either side, and their folds.
+    """Plot the `top` candidates of a `Sweep`'s `results_`: their folds' scores, mean and spread.
 
+    `measure` names the score.
     A candidate that a halving search dropped is marked with the share of the rows that it had.
     """
     shown = results.dropna(subset="score").head(top)
@@ -93,7 +97,7 @@ def plot_sweep(
 def plot_folds(
     folds: pd.DataFrame, measures: Iterable[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Each measure's mean over the folds, a standard deviation either side, and the folds."""
+    """Plot a table from `cross_validate`: the folds, mean and spread of all or some `measures`."""
     shown = folds[measure_columns(folds) if measures is None else list(measures)]
     ax = labelled_rows(ax, map(heading_of, shown))
     _dots(ax, shown.mean(), shown.std(), shown.T)
