@@ -153,7 +153,9 @@ def spell_as_printed(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Parquet readers give arrays where a frame had lists."""
+    """Parquet readers give arrays where a frame had lists, and floats in all if one has a gap."""
+    if isinstance(value, float) and (value.is_integer() or np.isnan(value)):
+        return int(value) if value.is_integer() else None
     if isinstance(value, np.ndarray):
         return _plain(value.tolist())
     if isinstance(value, list):

@@ -73,6 +73,7 @@ class ColumnSurvey:
     low: float = np.inf
     high: float = -np.inf
     itemsize: int = 1
+    n_booleans: int = 0
     # Each spelling's weight, or None once there are too many.
     levels: Counter[str] | None = field(default_factory=Counter)
     text: TextSurvey | None = None  # None for a column that is declared to hold categories
@@ -82,6 +83,7 @@ class ColumnSurvey:
     def absorb(self, other: "ColumnSurvey") -> None:
         self.kinds |= other.kinds
         self.n_known += other.n_known
+        self.n_booleans += other.n_booleans
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.itemsize = max(self.itemsize, other.itemsize)
         if self.levels is not None and other.levels:
@@ -167,7 +169,8 @@ def as_column(
     (kind,) = survey.kinds
     complete = survey.n_known == n_rows
     if kind != "category":
-        return None if complete and survey.low == survey.high else Column(name, kind)
+        column = Column(name, kind, is_boolean=survey.n_booleans == survey.n_known)
+        return None if complete and survey.low == survey.high else column
     if survey.text:
         _refuse_strays(name, survey, survey.text)
     if survey.levels is None:

@@ -41,6 +41,7 @@ class Column:
     levels: tuple[str, ...] = ()  # the most frequent first
     # The last level stands for every value that is not listed. Checkpoints hash a column's repr.
     has_other: bool = field(default=False, repr=False)
+    is_boolean: bool = field(default=False, repr=False, compare=False)  # a number, for display
 
     @cached_property
     def level_index(self) -> pd.Index:

@@ -162,6 +162,8 @@ class Surveyor:
             (surveys[name],) = columns.survey_numbers(numbers[:, None], kind)
             if kind == "number":
                 surveys[name].hashes = columns.sample_ids(name, numbers)
+            if pd.api.types.infer_dtype(values) == "boolean":
+                surveys[name].n_booleans = surveys[name].n_known
             for part in CALENDAR_PARTS if kind == "time" and self.revision >= 2 else ():
                 if f"{name} ({part})" not in self.inputs:
                     derived = cells.calendar_part(numbers, part)[:, None]

@@ -53,8 +53,8 @@ class Conventions:
     missing: tuple[str, ...] | None = None  # the user's marks for a missing value
     sep: str | None = None  # of the text files
     headerless: tuple[str, ...] = ()  # the columns in order, if the files did not name them
-    spellings: tuple[tuple[str, str], ...] = ()  # a column, and its decimal mark or date order
-    units: tuple[tuple[str, str], ...] = ()  # a column, and the unit beside its numbers
+    spellings: tuple[tuple[str, str], ...] = ()  # a column, and how its values are spelled
+    units: tuple[tuple[str, str], ...] = ()  # a column, and its unit; "" for a currency
 
     def apply(self, frame: pd.DataFrame, schema: Trained) -> pd.DataFrame:
         """A frame's cells as they would have been read from the training file."""
@@ -72,6 +72,8 @@ class Conventions:
 
     def _read(self, column: pd.Series, kind: str, spelling: str | None, unit: str) -> pd.Series:
         marks = self.missing or ()
+        if column.dtype.kind in "iu" and kind == "time" and (column > 19000000).all():
+            column = column.astype("str")  # as in 20240131
         if column.dtype.kind in "iuf":
             kept = without_marks(pa.array(column), marks, "," if spelling == "," else ".")
             return column.mask(kept.is_null().to_numpy(zero_copy_only=False))

@@ -202,3 +202,12 @@ def test_prediction_blocks_stay_small_for_many_classes_and_categories():
     sizes = over_blocks(schema, lambda block: np.array([len(block)]), table)
     assert sizes.sum() == 6000
     assert sizes.max() * 4 * 1000 <= 2**21
+
+
+def test_the_schema_remembers_which_numbers_are_booleans():
+    flags = [True, False, None, True]
+    table = pd.DataFrame(
+        {"a": flags, "b": pd.array(flags), "c": [True, False] * 2, "d": [0, 1] * 2}
+    )
+    with Table(table, [1, 2, 2, 2]) as opened:
+        assert [column.is_boolean for column in opened.schema.columns] == [True] * 3 + [False]

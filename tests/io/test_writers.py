@@ -94,3 +94,11 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(writers.workbook, "SHEET_ROWS", 4)
     with pytest.raises(ValueError, match=r"Write a .csv or .parquet"):
         write_table(sample(), tmp_path / "result.xlsx")
+
+
+def test_compound_values_are_written_to_csv_as_text(tmp_path):
+    months = pd.period_range("2020-01", periods=2, freq="M")
+    frame = pd.DataFrame({"list": [[1, 2], None], "raw": [b"\xff", b"=a"], "month": months})
+    write_table(frame, tmp_path / "t.csv")
+    lines = (tmp_path / "t.csv").read_text().splitlines()
+    assert lines[1:] == ['"[1, 2]","\\xff","2020-01"', ',"\'=a","2020-02"']

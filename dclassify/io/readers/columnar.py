@@ -20,7 +20,7 @@ from dclassify.io.readers.names import distinct_names, folded
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.pieces import PARTITION_BYTES, Cells, FileCut, in_parallel
 from dclassify.io.readers.sources import Source
-from dclassify.io.readers.stored_types import pandas_dtype, simplified, simplified_type
+from dclassify.io.values.stored_types import pandas_dtype, simplified, simplified_type
 
 BATCH_ROWS = 8192
 

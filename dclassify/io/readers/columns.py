@@ -13,7 +13,8 @@ from dclassify.io.readers.names import find_column, find_columns
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.pieces import FileCut
 from dclassify.io.readers.readings import Reading
-from dclassify.io.readers.stored_types import common_type, is_compound, pandas_dtype
+from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS
+from dclassify.io.values.stored_types import common_type, is_compound, pandas_dtype
 
 
 class Plan:
@@ -62,12 +63,22 @@ class Plan:
         if not (has_commas or sep == ";" or self.options.decimal):  # the point goes without saying
             shown = {name: spelling for name, spelling in shown.items() if spelling != "."}
         is_unusual = shown or is_headerless or sep not in (",", ";", "\t", "|")
+        units = {name: each.unit for name, each in readings.items() if each.unit}
+        # A frame may hold such columns as text, which is then read as the file was.
+        for name in readings.keys() & evidence.keys() - shown.keys():
+            spelling, traits = readings[name].spelling, evidence[name].traits
+            if spelling == "clock" or (spelling == "boolean" and "marks" in traits):
+                shown[name] = spelling
+            elif spelling in DATE_ORDERS and ("not only plain" in traits or name in self.asked):
+                shown[name] = "iso"
+            elif spelling in DECIMALS and "not only plain" in traits:
+                units.setdefault(name, "")
         return Conventions(
             missing=self.options.missing,
             sep=sep if is_unusual else None,
             headerless=tuple(self.first.columns) if is_headerless else (),
-            spellings=tuple(shown.items()),
-            units=tuple((name, each.unit) for name, each in readings.items() if each.unit),
+            spellings=tuple(sorted(shown.items())),
+            units=tuple(sorted(units.items())),
         )
 
     def _take_schema(self, schema: Trained) -> None:

@@ -13,7 +13,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from dclassify.io.readers.layout import SAMPLE_ROWS, Layout, find_layout, row_naming
-from dclassify.io.readers.lines import RECORD_BYTES, Body, Lines, cut_lines, read_head
+from dclassify.io.readers.lines import (
+    RECORD_BYTES,
+    Body,
+    Lines,
+    cut_lines,
+    read_head,
+    with_doubled_quotes,
+)
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.pieces import Cells, FileCut, transposed
 from dclassify.io.readers.separators import find_separator
@@ -37,7 +44,7 @@ class TextPiece:
     is_last: bool
 
     def read(self, names: Collection[str] = ()) -> Cells:
-        data, width = self.lines.read(), len(self.layout.names)
+        data, width = self._bytes(), len(self.layout.names)
         remarks: list[str] = []
         if (columns := self._split_regular(data)) is not None:
             is_row = np.full(len(columns[0]), self.is_scored)
@@ -49,15 +56,18 @@ class TextPiece:
             )
         if self.quote is None and b'"' in data and len(data.splitlines()) > len(is_row):
             self._refuse_swallowed_rows(data)
-        if b"'" in data:
+        if b"'" in data or b'="' in data:
             columns = list(map(without_formula_guard, columns))
         cells = data_rows(self.layout.names, columns, is_row, self)
         cells.remarks[:0] = remarks[:1]
         return cells
 
     def locate(self, record: int) -> str:
-        line, _ = next(islice(self._records(self.lines.read()), record, None))
+        line, _ = next(islice(self._records(self._bytes()), record, None))
         return self.lines.place(line)
+
+    def _bytes(self) -> bytes:
+        return with_doubled_quotes(self.lines.read(), self.sep, QUOTES[self.quote])
 
     def _records(self, data: bytes) -> Iterator[tuple[int, list[str]]]:
         text = self.lines.decode(data)
@@ -157,8 +167,9 @@ def _find_body(
             raise UnicodeError
 
     def sample(sep: str) -> list[tuple[int, list[str]]]:
+        doubled = with_doubled_quotes(text.encode(), sep, quote).decode()
         n_rows = SAMPLE_ROWS + (options.header_row or 0)
-        return list(islice(_numbered_records(text, sep, quote, 1), n_rows))
+        return list(islice(_numbered_records(doubled, sep, quote, 1), n_rows))
 
     sep = options.sep or options.trained.sep
     if not sep or not (options.sep or _is_as_trained([row for _, row in sample(sep)], options)):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dclassify.io.readers.pieces import Cells, Piece
+from dclassify.io.values.dates import ISO_MOMENT
 from dclassify.io.values.numbers import CURRENCY, GLANCE, read_plain_numbers, without_unit
 from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS, SPELLINGS
 from dclassify.io.values.text import MISSING_VALUES, blank_out, matches
@@ -19,21 +20,30 @@ from dclassify.io.values.text import MISSING_VALUES, blank_out, matches
 EXACT_DOUBLES, INT64_LIMIT = 2.0**53, 2.0**63
 MOST_UNITS = 8
 
-_WITH_UNIT = r"^-?\d[\d.,]* ?(?P<unit>[\pL°][^\d\s]{0,7})$"
+_LETTER = "[A-Za-z°µÀ-\u2030\u2100-\ud7ff]"  # roughly; Arrow takes 10 ms to compile the exact class
+_UNIT = rf"(?:{_LETTER}|/)[^\d\s]{{0,7}}(?: [a-z]{{1,4}})?|[ck]?m[23]"
+_WITH_UNIT = rf"^-?\p{{Sc}}?\d[\d.,]* ?(?P<unit>{_UNIT})$"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}(?:[eE].*)?"
+_LIKE_DATE = (  # in any spelling or language, known or not
+    r"(?:[\d:]+ |[^\d ]+day,? )?(?:(?:19|20)\d\d(?:-W\d\d|[-/. ][01]\d[-/. ][0-3]\d)"
+    rf"|[0-3]?\d(?:[-/. ][0-3]?\d[-/. ]|\.?[- ](?:de )?{_LETTER}+\.?[- ](?:de )?)(?:19|20)\d\d)"
+    r"(?:[ T]\d\d?(?:[:.h]\d\d.{0,30}| ?[AaPp][Mm])?)?"
+)
 # Traits that one value is enough for, and those that it takes away.
 _ANY_MATCHES = {
     "leading zeros": r"0\d+(?:[eE]\d+)?",
     "exponents that no program writes": r"\d\d+[eE]\d+",
     "percentages": r".*%.*",
     "commas": r".*,.*",
-    "units and fractions": r"-?[\d.,]*\d[.,]\d+ ?\pL.*",
+    "units and fractions": rf"-?[\d.,]*\d[.,]\d+ ?{_LETTER}.*|\p{{Sc}}.*",
     "several units of time": r"\d+ ?[dhm][a-z]*,? ?\+?\d.*",
 }
 _ALL_MATCH = {
     "not only digits": r"-?\d+",
     "not only codes": r"\d+E\d+|\+\d{9,}",  # rooms such as 2E4, and telephone numbers
     "not only groups of three": r"\d{3}(?:[ .]\d{3}){2,}",
+    "not only plain": rf"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?|{ISO_MOMENT}",
+    "not only like dates": _LIKE_DATE,
 }
 
 
@@ -120,17 +130,22 @@ def _weigh(
     evidence.distinct = len(values)
     if not len(values):
         return evidence
-    readings = _read_every_way(values, kind)
+    are_words = not pc.match_substring_regex(values, "[0-9\uff10-\uff19]|(?i:inf)").true_count
+    readings = _read_every_way(values, kind, are_words)
     for spelling, read in readings.items():
         evidence.fits[spelling] = len(read) - read.null_count
         if read.null_count:
             evidence.misfits[spelling] = example(values, read.is_null())
+    if are_words:
+        evidence.traits.update(_ALL_MATCH)
+        return evidence
     for one, other in (DECIMALS, DATE_ORDERS):
         if evidence.fits[one] and evidence.fits[other]:
             differs = pc.not_equal(readings[one], readings[other])
             evidence.doubt = example(values, differs) if differs.true_count else evidence.doubt
     evidence.traits |= _traits(values, readings)
-    evidence.currencies = set(_extracted(values, f"(?P<sign>{CURRENCY})"))
+    if "not only plain" in evidence.traits:
+        evidence.currencies = set(_extracted(values, f"(?P<sign>{CURRENCY})"))
     if readings["."].null_count and readings[","].null_count:
         evidence.units = Counter(dict(_extracted(values, _WITH_UNIT).most_common(MOST_UNITS)))
     return evidence
@@ -147,9 +162,11 @@ def _telling_values(values: pa.Array) -> pa.Array:
     return first if settled else values.unique()
 
 
-def _read_every_way(values: pa.Array, kind: str | None) -> dict[str, pa.Array]:
+def _read_every_way(values: pa.Array, kind: str | None, are_words: bool) -> dict[str, pa.Array]:
     """Numbers, dates, booleans and times exclude each other, which spares most of the attempts."""
     readings: dict[str, pa.Array] = dict.fromkeys(SPELLINGS, pa.nulls(len(values)))
+    if are_words:
+        return readings | {"boolean": SPELLINGS["boolean"](values)}
     if kind != "time" and (plain := read_plain_numbers(values)) is not None:
         pointed = pc.match_substring(values, ".")
         if not pointed.true_count or matches(values.filter(pointed), _THOUSANDS).false_count:

@@ -61,7 +61,8 @@ class FirstRows:
             if values > words and len(self.filled[at]) >= usual and self._tally(best)[1]:
                 break
             gain = len(set(self.filled[at].values())) - len(set(self.filled[best].values()))
-            if words > values and (gain > 0 or (gain == 0 and at - 1 not in self.filled)):
+            is_set_apart = at - 1 not in self.filled or self.filled[best].get(0, "")[:2] == "# "
+            if words > values and (gain > 0 or (gain == 0 and is_set_apart)):
                 best = at
             elif values > words and at > wide[0] + 1:
                 break
@@ -72,7 +73,7 @@ class FirstRows:
         values, words = self._tally(at)
         repeats = self._repeats(at)
         if at == max(self.filled):
-            return False
+            return len(self.filled) == 1 and values == len(self.filled[at])
         if words:
             if not values or not (any(repeats) or (values > words and not self._rises(at))):
                 return False

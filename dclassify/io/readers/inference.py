@@ -4,6 +4,7 @@ A value that can be read in two ways (1,234 or 01/02/2024) follows the flag, els
 column, else the model's training file, else the table's other columns. It is never guessed.
 """
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -191,12 +192,20 @@ class Judge:
                 complaint = self._complaint(name, kind, rivals, f", or confirm with {as_text}")
                 warnings.warn(f"{complaint} It was read as categories.", stacklevel=2)
                 return
+        if evidence.distinct > MANY_VALUES and "not only like dates" not in evidence.traits:
+            stray = evidence.misfits[self.date_orders[0]]
+            raise ValueError(
+                f"{stray.place}: column {name!r} seems to hold dates, but {stray.value[:60]!r} is "
+                f"in no known spelling. Write them as 2024-01-31 09:30, or give {as_text}."
+            )
         if evidence.distinct > MANY_VALUES and evidence.units.total() >= MOSTLY * evidence.distinct:
+            # Seats such as 12A are codes, and so are ranks, but 5K and 12MB are quantities.
+            are_codes = all(re.fullmatch(r"[A-Za-z]|st|nd|rd|th", unit) for unit in evidence.units)
+            are_codes &= not set("kKmMg").issuperset(evidence.units)
             problem = f"Column {name!r} has numbers followed by {listing(evidence.units, 3)}."
             remedy = f"If they are quantities, convert them to one unit; else give {as_text}."
-            if "units and fractions" in evidence.traits:
+            if "units and fractions" in evidence.traits or not are_codes:
                 raise ValueError(f"{problem} {remedy}")
-            warnings.warn(f"{problem} It was read as categories. {remedy}", stacklevel=2)
 
     def _complaint(self, name: str, kind: str, rivals: Sequence[str], remedy: str) -> str:
         evidence = self.evidence[name]
@@ -220,10 +229,10 @@ def sole_unit(evidence: Evidence) -> str | None:
     if len(evidence.units) != 1 or evidence.distinct <= MANY_VALUES:
         return None
     ((unit, count),) = evidence.units.items()
-    # 12A is a code, and 5k beside 500 is no 5.
-    needs_all = unit.lower() in ("k", "m", "mn", "bn", "million", "billion", "lakh", "cr")
+    # 12A beside 12 is a code, and 5k beside 500 is no 5.
+    needs_all = len(unit) == 1 or unit.lower() in ("mn", "bn", "million", "billion", "lakh", "cr")
     is_enough = count == evidence.distinct if needs_all else count >= MOSTLY * evidence.distinct
-    return unit if is_enough and not (len(unit) == 1 and unit.isupper()) else None
+    return unit if is_enough else None
 
 
 def _can_read(spelling: str, value: str) -> bool:

@@ -94,6 +94,8 @@ def _are_dates(cells: pa.Array) -> bool:
 def _parse(lines: Lines, schema: pa.Schema | None) -> pa.Table:
     data = lines.read()
     lines.decode(data)  # Arrow does not check the encoding
+    if b"NaN" in data:  # which is no JSON, though Python writes it
+        data = re.sub(rb'("(?:[^"\\]|\\.)*+")|NaN', lambda found: found[1] or b"null", data)
     try:
         return pa.json.read_json(
             pa.BufferReader(data),

@@ -97,6 +97,16 @@ def cut_lines(bodies: Sequence[Body]) -> list[list[Lines]]:
     return [list(_runs(body, found)) for body, found in zip(bodies, blocks, strict=True)]
 
 
+def with_doubled_quotes(data: bytes, sep: str, quote: str) -> bytes:
+    """Spark and MySQL write a quote inside a field as \\". Doubling it keeps every position."""
+    if quote != '"' or b'\\"' not in data:
+        return data
+    inside = rf"[^{re.escape(sep)}\r\n]"
+    usual, escaped = r'"(?:[^"\r\n]|"")*+"', r'"(?:[^"\\\r\n]|\\.)*+"'
+    field = rf"(?<!{inside})(?!{usual}(?!{inside})){escaped}(?!{inside})".encode()
+    return re.sub(field, lambda found: found[0][:-1].replace(b'\\"', b'""') + b'"', data)
+
+
 def _scan(span: tuple[Body, int, int | None], block_bytes: int) -> list[_Block]:
     """The blocks from the line end after `start` to the line end after `stop`."""
     body, start, stop = span
@@ -126,6 +136,7 @@ def _measure(data: bytes, sep: str, quote: str) -> _Block:
     whole = _End(len(data), _count_lines(data))
     if not quote or quote.encode() not in data:
         return _Block(whole, whole, _End(0, 0))
+    data = with_doubled_quotes(data, sep, quote)
     seps, pad = (r" \t", r"[ \t]") if sep == " " else (re.escape(sep), " ")
     stop, inner = rf"{seps}\r\n", rf"(?:[^{quote}]++|{quote * 2})*+"
     # Text after the closing quote is let through, unless the quote has swallowed a line end.

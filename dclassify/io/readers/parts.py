@@ -10,7 +10,7 @@ from dclassify.io.messages import listing
 from dclassify.io.readers.names import respellings
 from dclassify.io.readers.pieces import Cells, FileCut, Piece
 from dclassify.io.readers.sources import Source
-from dclassify.io.readers.stored_types import simplified
+from dclassify.io.values.stored_types import simplified
 
 
 @dataclass(frozen=True)

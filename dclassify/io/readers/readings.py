@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from dclassify.io.readers.stored_types import as_text, is_compound
 from dclassify.io.values.numbers import without_marks, without_unit
 from dclassify.io.values.spellings import DECIMALS, SPELLINGS
+from dclassify.io.values.stored_types import as_text, is_compound
 from dclassify.io.values.text import (
     MISSING_VALUES,
     MISSING_WORDS,

@@ -33,12 +33,22 @@ BINARY_SIGNATURES = {
     "orc": rb"(?s)ORC.{0,8}[\0\x02-\x08]",
     "Avro": rb"Obj\x01",
     "SQLite": rb"SQLite format 3\0",
+    "DuckDB": rb"(?s).{8}DUCK",
+    "HDF5": rb"\x89HDF",
+    "NumPy": rb"\x93NUMPY",
+    "pickle": rb"\x80[\x02-\x05]",
+    "R": rb"RD[XA]\d\n|X\n\0{3}",
+    "SAS": rb"\0{12}\xc2\xea",
+    "SPSS": rb"\$FL[23]@",
+    "Stata": rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0",
 }
 TEXT_SIGNATURES = {
+    "XML or HTML": rb"(?i)\s*<(?:\?xml|!doctype|html|table)\b",
     "arff": rb"(?i)(?:\s|%.*)*+@relation\s",
     "json": rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:',
     # A value of two digits may be the minutes of a time.
-    "libsvm": rb"(?:\s|#.*)*+[-+.\deE]+(?:[ \t]+\w+:\d\d)*[ \t]+\d+:(?!\d\d\s)[-+.\deE]+\s",
+    "libsvm": rb"(?:\s|#.*)*+[-+.\deE]+(?:[ \t]+(?:qid:\d+|\d+:\d\d))*"
+    rb"[ \t]+\d+:(?!\d\d\s)[-+.\deE]+\s",
 }
 ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PACKINGS = (*ARROW_CODECS, ".xz", ".zip")
@@ -116,7 +126,7 @@ class Source:
             raise ValueError(
                 f"{self.name} is not {self.encoding or 'UTF-8'} text. Name its encoding with "
                 "--encoding (such as cp1252, utf-16 or shift_jis), or save it as UTF-8. "
-                "A workbook or compressed file needs its usual name ending."
+                "A compressed file needs its usual name ending."
             ) from error
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
             if not self.packing:
@@ -191,19 +201,21 @@ def read_fully(stream: IO[bytes], size: int) -> bytes:
 def make_source(
     filesystem: fsspec.AbstractFileSystem, path: str, name: str, **known: Any
 ) -> Source:
-    """The file as it is now. Unless `known`, its name gives its format, or else its first bytes."""
+    """The file as it is now. Unless `known`, its name and first bytes give its format."""
     info = filesystem.info(path)
     source = Source(filesystem, path, name, info["size"], repr(info), _stamp(info), **known)
     if "format" in known or source.size == 0:
         return source
     ending, packing = name_endings(path)
     found = FORMATS.get(ending)
-    if found is None or (packing and found not in ("text", *TEXT_SIGNATURES)):
+    if found in (None, "text") or (packing and found not in TEXT_SIGNATURES):
         head = replace(source, encoding=None).read_range(0, 16)
         if binary := _first_match(BINARY_SIGNATURES, head):
             found, packing = binary, ""
         elif head.startswith(b"\x1f\x8b"):
             packing = ".gz"
+        elif not packing and head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            found = "workbook"
     if found in (*BINARY_SIGNATURES, "workbook"):
         if packing:
             raise ValueError(f"{name} is a compressed {found} file. Unpack it.")

@@ -104,9 +104,11 @@ def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -
             continue
         rows, values = np.flatnonzero(headed), [each for each in columns if each is not labels]
         sums, means = sum(_adds_up(each, rows, is_data & ~headed, piece) for each in values)
-        n_numbers = sum(_typed(each.take(rows)).astype(int) for each in values)
-        # One value that lies near its column's mean proves little.
-        n_agreeing = sums + means * ((sums > 0) | (means == n_numbers))
+        cells = [each.take(rows) for each in values]
+        n_numbers = np.sum([_typed(each) & _mask(matches(each, ".*[1-9].*")) for each in cells], 0)
+        # Any value may lie near its column's mean, so that alone proves nothing.
+        says_mean = _mask(matches(labels.take(rows), "(?i).*(?:average|mean).*"))
+        n_agreeing = sums + means * ((sums > 0) | says_mean)
         totals[rows] = (2 * n_agreeing >= n_numbers) & (n_numbers > 0)
         if piece.is_last and matches(labels[last : last + 1], f"{_TOTAL}:?").true_count:
             # Sums may be stale, or cover hidden rows. The row still lacks what the others have.
@@ -119,7 +121,7 @@ def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -
             return totals
     if piece.is_first and piece.is_last and len(data) > 4:
         for row in (int(data[0]), last):
-            totals[row] = _holds_sums(columns, row, data[data != row])
+            totals[row] = _holds_sums(columns, row, data[data != row], piece.is_scored)
     return totals
 
 
@@ -133,7 +135,8 @@ def _adds_up(
         running = np.cumsum(np.where(counted, numbers, 0))[rows]
         count = np.cumsum(counted)[rows]
         figures = [running, np.diff(running, prepend=0), running / np.maximum(count, 1)]
-        of_all, of_section, mean = np.isclose(numbers[rows], figures, rtol=0.002) & (count > 0)
+        is_telling = (count > 1) & (numbers[rows] != 0)
+        of_all, of_section, mean = np.isclose(numbers[rows], figures, rtol=0.002) & is_telling
         is_sum |= of_all | of_section
         is_mean |= mean
         if piece.is_last and not piece.is_first:  # the sum takes in earlier pieces
@@ -141,7 +144,7 @@ def _adds_up(
     return np.array([is_sum, is_mean & ~is_sum], int)
 
 
-def _holds_sums(columns: Sequence[pa.Array], row: int, others: np.ndarray) -> bool:
+def _holds_sums(columns: Sequence[pa.Array], row: int, others: np.ndarray, is_scored: bool) -> bool:
     """Whether all its numbers are their columns' sums, beside at most one word of its own."""
     filled, n_words, n_telling = [each for each in columns if each[row].is_valid], 0, 0
     for column in filled:
@@ -155,7 +158,7 @@ def _holds_sums(columns: Sequence[pa.Array], row: int, others: np.ndarray) -> bo
         if not sums:
             return False
         n_telling += bool(np.count_nonzero(np.nan_to_num(sums[0][others])) > 3 and sums[0][row])
-    return n_telling > (len(filled) > 1)
+    return n_telling > (len(filled) > 1 or is_scored)
 
 
 def _as_numbers(column: pa.Array) -> list[np.ndarray]:

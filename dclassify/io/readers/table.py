@@ -203,7 +203,7 @@ def cut_files(sources: Sequence[Source], options: ReadOptions) -> list[FileCut]:
     """The pieces of files of one format."""
     first = sources[0]
     if first.format not in CUTTERS:
-        raise ValueError(f"{first.name} is a file of {first.format}. Export it as Parquet or CSV.")
+        raise ValueError(f"{first.name} is in {first.format} format. Export it as Parquet or CSV.")
     if not (cuts := CUTTERS[first.format](sources, options)):
         raise ValueError(f"{first.name} is empty.")
     return cuts

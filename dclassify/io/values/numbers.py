@@ -15,6 +15,8 @@ CURRENCY = (
 )
 GLANCE = 64
 
+_MULTIPLES = {"k": 3, "m|mn|million": 6, "b|bn|billion": 9}
+
 
 def read_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     """Each cell as a double, or null if it is no number with this decimal mark."""
@@ -54,7 +56,13 @@ def without_marks(values: pa.Array, missing: Sequence[str], decimal: str) -> pa.
 
 
 def _read_dressed(cells: pa.Array, decimal: str) -> pa.Array:
-    text = _with_leading_sign(_in_ascii(cells))
+    text = _in_ascii(cells)
+    if pc.match_substring_regex(text, r"\p{Sc}.*[A-Za-z]$").true_count:  # $1.5M
+        for letters, exponent in _MULTIPLES.items():
+            text = pc.replace_substring_regex(
+                text, rf"(\p{{Sc}}.*\d) ?(?i:{letters})$", rf"\1e{exponent}"
+            )
+    text = _with_leading_sign(text)
     text = pc.if_else(matches(text, _number_pattern(decimal)), text, None)
     thousands = "," if decimal == "." else "."
     text = pc.replace_substring_regex(text, f"[{thousands} ']", "")

@@ -52,6 +52,9 @@ def per_distinct(read: Callable[[pa.Array], pa.Array], cells: pa.Array) -> pa.Ar
 
 
 def without_formula_guard(cells: pa.Array) -> pa.Array:
+    """Without that apostrophe, and without the ="007" by which exports keep leading zeros."""
+    if pc.starts_with(cells, '="').true_count:
+        cells = pc.replace_substring_regex(cells, '^="([^"]*)"$', r"\1")
     if not pc.starts_with(cells, "'").true_count:
         return cells
     return pc.replace_substring_regex(cells, FORMULA_GUARD, r"\1")

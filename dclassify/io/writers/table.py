@@ -15,6 +15,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dclassify.io.files import Address, replace_atomically, without_secrets
+from dclassify.io.frames import as_frame
+from dclassify.io.values.stored_types import is_compound
 from dclassify.io.values.text import OPENS_FORMULA
 from dclassify.io.writers.partitions import partitions
 from dclassify.io.writers.workbook import write_sheets
@@ -25,8 +27,8 @@ _SIGN_OR_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)?$"
 
 
 def write_table(table: Any, path: Address) -> None:
-    """Write a pandas or Dask DataFrame, without its index, in the format that `path` ends with."""
-    suffix = table_suffix(path)
+    """Write a table, without its index, in the format that `path` ends with."""
+    table, suffix = as_frame(table), table_suffix(path)
     if suffix == ".xlsx":
         write_sheets({"result": table}, path)
         return
@@ -95,11 +97,19 @@ def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pa.chunked_array([_spell_durations(column)])
     if pa.types.is_timestamp(column.type):
         return pc.replace_substring_regex(column.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
-    if pa.types.is_binary(column.type):
-        column = column.cast(pa.string())
+    if is_compound(column.type):
+        is_pandas = getattr(column.type, "extension_name", "").startswith("pandas.")
+        values = column.to_pandas() if is_pandas else column.to_pylist()
+        column = pa.chunked_array([list(map(_spell_compound, values))], pa.string())
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return _defuse(column.cast(pa.string()))
     return column
+
+
+def _spell_compound(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if pd.isna(value) is True else str(value)
 
 
 def _spell_durations(column: pa.ChunkedArray) -> pa.Array:

@@ -142,3 +142,8 @@ def test_any_table_comes_back_exactly_however_it_is_cut(
     assert read(text.getvalue(), decimal=".") == dict(
         zip(names, map(list, zip(*rows, strict=True)), strict=True)
     )
+
+
+def test_quotes_may_be_escaped_as_spark_does(read, small_pieces):
+    rows = '"say \\"hi\\", Bo",1\n"5\\"",2\n"C:\\",3\n"x\\"",y",4\n'
+    assert read("text,n\n" + rows * 30)["text"] == ['say "hi", Bo', '5"', "C:\\", 'x\\",y'] * 30

@@ -1,5 +1,7 @@
 """Every format and library gives the model that the same rows give in pandas."""
 
+import io
+import uuid
 from datetime import datetime
 
 import numpy as np
@@ -123,9 +125,31 @@ def test_json_fields_may_come_late_and_widen(saved, columns_of, small_pieces):
         ("t.libsvm", "1 2:1 1:1\n", "rising indexes"),
         ("t.libsvm", "1 999999999:1\n", "the limit is"),
         ("t.feather", "ARROW1\0\0", "is damaged"),
+        ("t.pkl", b"\x80\x05", "pickle format"),
+        ("t.xml", "<?xml version='1.0'?>\n<a>\n", "XML or HTML format"),
         ("t.avro", "Obj\x01", "Export it as Parquet"),
     ],
 )
 def test_what_cannot_be_read_is_refused_in_its_format_s_words(saved, name, content, message):
     with pytest.raises(ValueError, match=message):
         dc.read_table(saved(content, name))
+
+
+def test_json_may_have_python_s_nan(saved, columns_of):
+    table = columns_of(saved('{"x": NaN, "y": "a NaN"}\n{"x": 1.5, "y": "b"}\n', "t.jsonl"))
+    assert table == {"x": [None, 1.5], "y": ["a NaN", "b"]}
+
+
+@pytest.mark.parametrize("write", ["to_parquet", "to_feather", "to_excel"])
+def test_a_binary_file_that_is_named_as_text_is_known_by_its_bytes(saved, columns_of, write):
+    options = {"index": False} if write == "to_excel" else {}
+    getattr(pd.DataFrame({"x": [1, 2]}), write)(content := io.BytesIO(), **options)
+    assert columns_of(saved(content.getvalue(), "t.csv")) == {"x": [1, 2]}
+
+
+def test_polars_lists_of_text_and_arrow_uuids(columns_of):
+    rows = pytest.importorskip("polars").LazyFrame({"tags": [["a", "b"]]})
+    assert list(columns_of(rows)["tags"][0]) == ["a", "b"]
+    key = uuid.UUID(int=7)
+    stream = pa.table({"key": pa.array([key.bytes, None], pa.uuid())}).to_reader()
+    assert columns_of(stream) == {"key": [str(key), None]}

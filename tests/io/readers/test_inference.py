@@ -113,10 +113,8 @@ def test_a_stray_word_among_numbers_is_refused_until_a_flag_settles_it(column):
     assert column(*cells, categorical="x") == ["1.5", "2.5", "unknown", "4"]
 
 
-@pytest.mark.parametrize(
-    "cells", [["0", "1", "2", "3+"], [f"{n}{s}" for n in range(30) for s in "AB"]]
-)
-def test_categories_that_look_like_numbers_get_a_warning(column, cells):
+def test_categories_that_look_like_numbers_get_a_warning(column):
+    cells = ["0", "1", "2", "3+"]
     with pytest.warns(UserWarning, match="read as categories"):
         assert column(*cells) == cells
 
@@ -207,3 +205,49 @@ def test_digits_are_dates_on_request(column):
 def test_quantities_in_several_units_are_refused(column):
     with pytest.raises(ValueError, match="convert them to one unit"):
         column(*[f"{n}.5 {unit}" for n in range(15) for unit in ("kg", "lb")])
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("Mar-21", datetime(2021, 3, 1)),
+        ("2021 Mar", datetime(2021, 3, 1)),
+        ("03-2021", datetime(2021, 3, 1)),
+        ("2021Q2", datetime(2021, 4, 1)),
+        ("Mar 10 21", datetime(2021, 3, 10)),
+        ("10MAR2021:09:05:00", datetime(2021, 3, 10, 9, 5)),
+        ("10/Mar/2021:09:05:00 +0100", datetime(2021, 3, 10, 8, 5)),
+        ("2021-03-10-09.05.00.000000", datetime(2021, 3, 10, 9, 5)),
+        ("March 10, 2021 at 9:05 PM", datetime(2021, 3, 10, 21, 5)),
+        ("Wed Mar 10 09:05:00 PST 2021", datetime(2021, 3, 10, 17, 5)),
+        ("$1.5M", 1_500_000),
+        ("-€1,200.5k", -1_200_500),
+        ("₱12", 12),
+        ('=""007""', "007"),
+    ],
+)
+def test_spellings_of_other_tools(column, cell, value):
+    assert column(cell) == [value]
+
+
+@pytest.mark.parametrize("form", ["{} sq ft", "{} m2", "${}/mo", "{}V"])
+def test_many_quantities_of_one_unit_are_numbers(column, form):
+    assert column(*map(form.format, range(30))) == list(range(30))
+
+
+@pytest.mark.parametrize(
+    "form", ["{:02}. März 2020", "2021-W{:02}", "03.{:02}.2021", "2021-03-{:02} 09:05 IST"]
+)
+def test_dates_in_an_unknown_spelling_do_not_become_categories(column, form):
+    cells = list(map(form.format, range(1, 29)))
+    with pytest.raises(ValueError, match=r"dates.*--categorical 'x'"):
+        column(*cells)
+    assert column(*cells, categorical="x") == cells
+
+
+def test_several_units_are_refused_unless_they_make_codes(column):
+    seats = [f"{number}{letter}" for number in range(1, 15) for letter in "ABC"]
+    assert column(*seats) == seats
+    for units in (["MB", "GB"], "kM"):
+        with pytest.raises(ValueError, match="convert them to one unit"):
+            column(*(f"{number}{unit}" for number in range(1, 15) for unit in units))

@@ -173,3 +173,12 @@ def test_a_workbook_loses_its_notes_and_repeated_header_too(tmp_path, columns_of
     book.save(tmp_path / "t.xlsx")
     with pytest.warns(UserWarning, match="row 4 repeats|row 8 is a note"):
         assert columns_of(tmp_path / "t.xlsx") == {"x": [1, 2, 3, 4], "y": [7, 5, 9, 1]}
+
+
+def test_a_comment_may_have_as_many_commas_as_the_header(read):
+    assert list(read(f"# made by Ann, Bo, Cy\nx,y,label\n{ROWS}")) == ["x", "y", "label"]
+
+
+def test_zeros_and_usual_values_make_no_total(read):
+    content = "film,a,b\nUp,0,1\nJaws,0,3\nTotal Recall,0,2\nAlien,1,5\n"
+    assert len(read(content)["film"]) == 4

@@ -131,3 +131,29 @@ def test_fit_can_declare_the_kinds_of_a_file_s_columns(saved):
     kinds = {"day": "time", "zip": "category", "code": "number"}
     schema = dc.DecisionTreeClassifier().fit(path, "y", kinds=kinds).schema_
     assert {column.name: column.kind for column in schema.input_columns} == kinds
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "options"),
+    [
+        ("$5", "($12)", {}),
+        ("31 Jan 2024", "1 Feb 2024", {}),
+        ("9:30", "2:15 PM", {}),
+        ("20240131", "20240201", {"dates": "x"}),
+    ],
+)
+def test_the_training_file_scores_alike_when_pandas_has_read_it(saved, low, high, options):
+    path = saved("x,y\n" + f"{low},a\n{high},b\n" * 5)
+    assert trained(path, **options).score(pd.read_csv(path), "y") == 1
+
+
+def test_a_model_of_an_array_scores_a_file_of_one_row(saved):
+    model = dc.DecisionTreeClassifier().fit([[1, 1], [9, 1]], ["a", "b"])
+    with pytest.warns(UserWarning, match="no header"):
+        assert model.predict(saved("9,1\n")).compute().tolist() == ["b"]
+
+
+def test_lists_keep_their_spelling_whether_or_not_others_have_gaps(tmp_path):
+    rows = pd.DataFrame({"x": [[1, 2], [3, None], [3, None]] * 3, "y": list("abb") * 3})
+    rows.to_parquet(tmp_path / "t.parquet")
+    assert trained(tmp_path).predict(rows[:1]).tolist() == ["a"]

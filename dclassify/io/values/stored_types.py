@@ -16,14 +16,16 @@ def simplified(column: pa.Array) -> pa.Array:
     """The column in a type that pandas holds without Python objects, where there is one."""
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == "arrow.uuid":
+            return pa.array([each and str(each) for each in column.to_pylist()], pa.string())
         return column if kind.extension_name.startswith("pandas.") else simplified(column.storage)
     if types.is_dictionary(kind):
         levels = simplified(column.dictionary)
         return (levels if is_compound(levels.type) else as_text(levels)).take(column.indices)
-    if types.is_large_string(kind) or types.is_string_view(kind):
+    if types.is_large_string(kind):
         return column.cast(pa.string())
-    if types.is_binary_view(kind):
-        return column.cast(pa.binary())
+    if "_view" in str(kind):
+        return column.cast(_without_views(kind))
     if types.is_float16(kind):
         return column.cast(pa.float32())
     if types.is_decimal(kind):
@@ -39,6 +41,15 @@ def simplified(column: pa.Array) -> pa.Array:
         ]
         return pa.array(spans, pa.duration("us"))
     return column
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars writes text as views, which pandas cannot take from within a list or a struct."""
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def simplified_type(kind: pa.DataType) -> pa.DataType:
