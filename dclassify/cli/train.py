@@ -1,9 +1,14 @@
 """`dclassify train`: fit a model to a table, or add to an ensemble, and save it."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 from time import perf_counter
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -30,7 +35,9 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
 
 @click.command()
 @click.argument("data")
-@click.option("--out", required=True, metavar="MODEL", help="The .dcm file to write.")
+@click.option(
+    "--out", metavar="MODEL", help="The .dcm file to write; by default a new one named after DATA."
+)
 @target_options
 @model_options
 @click.option(
@@ -44,7 +51,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
 @cluster_options
 def command(
     data: str,
-    out: str,
+    out: str | None,
     targets: Targets,
     choice: ModelChoice,
     earlier: str | None,
@@ -60,12 +67,12 @@ def command(
     DATA is a CSV, TSV, Excel or Parquet file, a folder of them, or a quoted glob.
     """
     inputs = [data, *choice.files()]
-    check_writable(out, *inputs)
+    check_writable(out or _new_model_name(data), *inputs)
     if report:
-        check_writable(report, out, *inputs, *filter(None, [earlier]))
+        check_writable(report, *inputs, *filter(None, [out, earlier]))
     if functions and not earlier:
         raise click.UsageError("--function is for --continue. Use --set NAME=MODULE:FUNCTION.")
-    if out.lower().endswith(TABLE_SUFFIXES):
+    if out and out.lower().endswith(TABLE_SUFFIXES):
         raise click.UsageError(
             f"--out is the model file, and {out} names a table. End it with .dcm."
         )
@@ -91,10 +98,19 @@ def command(
         model.fit(problem.frame, problem.target, sample_weight=problem.weight, ignore=ignored)
         if earlier:
             model.set_params(warm_start=False)
+        out = out or _new_model_name(data)  # only now, since another run may have taken a name
         dc.save(model, out)
     click.echo(model.describe())
     note(f"Trained in {perf_counter() - started:.1f} s and saved as {out}.")
     write_model_report(model, report)
+
+
+def _new_model_name(data: str) -> str:
+    """In the working folder: sales.dcm for data/sales.csv.gz, or sales-2.dcm if that is taken."""
+    stem = Path(urlsplit(data).path if "://" in data else data).name.partition(".")[0]
+    stem = stem if re.fullmatch(r"\w[\w -]*", stem) else "model"
+    names = (f"{stem}-{number}.dcm" if number > 1 else f"{stem}.dcm" for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _reopened(model: Any, choice: ModelChoice) -> Any:

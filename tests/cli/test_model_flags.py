@@ -98,3 +98,11 @@ def test_evaluate_counts_unmatched_rows_as_asked(run):
 def test_boosting_a_number_points_to_gradient_boosting(refusal):
     line = "train people.csv --target income --model boosting --out m.dcm"
     assert "--model gradient-boosting" in refusal(line)
+
+
+def test_without_out_the_model_is_named_after_the_table_and_replaces_nothing(run):
+    Path("people.dcm").write_text("mine")
+    assert "saved as people-2.dcm" in run("train people.csv --target label --model bayes").stderr
+    assert Path("people.dcm").read_text() == "mine"
+    run("train 'peop*.csv' --target label --model bayes")
+    assert dc.load("model.dcm").describe() == dc.load("people-2.dcm").describe()
