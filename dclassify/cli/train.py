@@ -1,10 +1,8 @@
 """`dclassify train`: fit a model to a table, or add to an ensemble, and save it."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -94,7 +92,7 @@ def command(
             _recall_weights(problem, model.schema_, ignored)
         else:
             model = choice.build(problem.task)
-        note_resumption(model, "members")
+        note_resumption(model, "members" if hasattr(model, "n_estimators") else "stages")
         model.fit(problem.frame, problem.target, sample_weight=problem.weight, ignore=ignored)
         if earlier:
             model.set_params(warm_start=False)
@@ -107,10 +105,10 @@ def command(
 
 def _new_model_name(data: str) -> str:
     """In the working folder: sales.dcm for data/sales.csv.gz, or sales-2.dcm if that is taken."""
+    from dclassify.explorer.saving import unused_name
+
     stem = Path(urlsplit(data).path if "://" in data else data).name.partition(".")[0]
-    stem = stem if re.fullmatch(r"\w[\w -]*", stem) else "model"
-    names = (f"{stem}-{number}.dcm" if number > 1 else f"{stem}.dcm" for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    return unused_name(f"{stem}.dcm" if re.fullmatch(r"\w[\w -]*", stem) else "model.dcm")
 
 
 def _reopened(model: Any, choice: ModelChoice) -> Any:

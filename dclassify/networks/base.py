@@ -140,7 +140,7 @@ class Network(Checkpointed, Predictor):
         if self.scale == "learned":
             self.metric_, _ = yield from learn_metric(rows, self.encoder_)
         variances = np.where(rows.schema.is_category, 1, moments.variance * self.encoder_.factor**2)
-        spread = float(np.sqrt(variances.sum()))
+        spread = float(np.sqrt(variances.sum() + len(self.encoder_.gaps) / 4))  # those are 0 or 1
         whole, *split = (
             Source(part.weighting, total, self._coordinates, spread, scale)
             for part, total in zip(parts, totals, strict=True)

@@ -71,8 +71,10 @@ class _RBFNetwork(Network):
         net = self._architecture(len(factors), factors)
         decay = None if isinstance(self.weight_decay, str) else self.weight_decay
         if direct:
-            unused = ["early_stopping", *EARLY_STOPPING_PARAMETERS, *ADAM_PARAMETERS]
-            warn_if_set(self, unused, "on the closed form; set solver='adam'")
+            unused = ["max_iter", *ADAM_PARAMETERS, "tol", "early_stopping"]
+            warn_if_set(
+                self, [*unused, *EARLY_STOPPING_PARAMETERS], "on the closed form; set solver='adam'"
+            )
             calibrates = net.classifies and rows.schema.revision > 1
             start = partial(_closed_form, net, factors, training, decay, calibrates)
             layer, loss, self.weight_decay_, calibration = yield from on_lead(start)

@@ -16,7 +16,7 @@ from dclassify.base import (
     warn_if_set,
 )
 from dclassify.base.classifier import per_class
-from dclassify.base.state import require_array
+from dclassify.base.state import require, require_array
 from dclassify.data.block import Block
 from dclassify.data.schema import MAX_LEVELS
 from dclassify.data.table import Rows
@@ -83,6 +83,7 @@ class RuleClassifier(Classifier):
     rule_set_: RuleSet
     class_prior_: Floats
     reliability_: Reliability
+    n_conditions_: int  # in all the rules, by which loading notices a premise that was cut short
 
     def __init__(
         self,
@@ -141,7 +142,7 @@ class RuleClassifier(Classifier):
             weights, found.conclusions, found.measures[:, MEASURES.index("conclusion_count")]
         )
         model.rule_set_, model.class_prior_ = found.ranked(), weights / weights.sum()
-        model.reliability_ = Reliability.stated(model.rule_set_, model.class_prior_)
+        model._keep_stated_reliability()
         model._default_code()
         return model
 
@@ -170,10 +171,17 @@ class RuleClassifier(Classifier):
         check_number("smoothing", self.smoothing, at_least=0, also=["auto"])
 
     def _upgrade_state(self) -> None:
-        self.reliability_ = Reliability.stated(self.rule_set_, self.class_prior_)
+        self._keep_stated_reliability()
+
+    def _keep_stated_reliability(self) -> None:
+        self._keep(Reliability.stated(self.rule_set_, self.class_prior_))
+
+    def _keep(self, reliability: Reliability) -> None:
+        self.reliability_, self.n_conditions_ = reliability, int(self.rule_set_.lengths.sum())
 
     def _check_state(self) -> None:
         self.rule_set_.check(self.schema_)
+        require(self.rule_set_.lengths.sum() == self.n_conditions_, "the number of conditions")
         for shares in (self.class_prior_, self.reliability_.unmatched_shares):
             require_array("the class shares", shares, np.float64, [self.schema_.n_classes])
         for by_rule in (self.reliability_.right_shares, self.reliability_.n_rows):
@@ -189,7 +197,7 @@ class RuleClassifier(Classifier):
         self._default_code()
         found = self._mined(tally) if self.rules is None else self._given(self.rules, tally)
         self.rule_set_ = yield from found
-        self.reliability_ = yield from count_reliability(tally, self.rule_set_)
+        self._keep((yield from count_reliability(tally, self.rule_set_)))
 
     def _given(self, table: RuleTable, tally: Tally) -> Job[RuleSet]:
         warn_if_set(self, MINING_PARAMETERS, "on rules that are given")

@@ -24,6 +24,7 @@ from dclassify.rules.bitsets import (
 
 COUNTS = ("rule_count", "premise_count", "conclusion_count", "total_count")
 MEASURES = ("confidence", "support", "lift", "conviction", *COUNTS)
+MAX_RULE_NUMBER = 10**15
 
 Condition = tuple[int, float, float]  # column, low, high
 
@@ -104,7 +105,7 @@ class RuleSet:
 
     def take(self, rules: np.ndarray) -> Self:
         """Some of the rules, with only the conditions that they use."""
-        premises = self.premises[rules]
+        premises = self.premises[rules][:, : self.lengths[rules].max(initial=1)]
         used = np.unique(premises[premises != NO_CONDITION])
         renumbered = np.full(len(self.conditions) + 1, NO_CONDITION, np.int32)
         renumbered[used] = np.arange(len(used))
@@ -120,8 +121,13 @@ class RuleSet:
 
     def ranked(self) -> Self:
         """By higher confidence, then higher support, then fewer conditions, then lower number."""
-        lengths = (self.premises != NO_CONDITION).sum(axis=1)
+        lengths = self.lengths
         return self.take(np.lexsort((self.numbers, lengths, -self.supports, -self.confidences)))
+
+    @property
+    def lengths(self) -> Integers:
+        """Each rule's number of conditions."""
+        return np.count_nonzero(self.premises != NO_CONDITION, axis=1)
 
     def premise_text(self, rule: int, schema: Schema) -> str:
         conditions = (each for each in self.premises[rule] if each != NO_CONDITION)
@@ -162,7 +168,7 @@ class RuleSet:
         require(self.premises.shape[1] and (self.premises[:, 0] >= 0).all(), "an empty premise")
         require_indices("the conclusions", self.conclusions, [n_rules], schema.n_classes)
         require_array("the rules' measures", self.measures, np.float64, [n_rules, len(MEASURES)])
-        require_indices("the rules' numbers", self.numbers, [n_rules], np.inf)
+        require_indices("the rules' numbers", self.numbers, [n_rules], MAX_RULE_NUMBER)
 
     def _listed(self) -> list[list[Condition]]:
         conditions = self.conditions.listed()

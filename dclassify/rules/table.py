@@ -25,9 +25,8 @@ from dclassify.engine import warn
 from dclassify.io.values.text import read_levels
 from dclassify.rules.bitsets import GAP, NO_CONDITION
 from dclassify.rules.files import BOUNDS, OPTIONAL_TESTS, SHARES, Line
-from dclassify.rules.ruleset import MEASURES, Condition, RuleSet
+from dclassify.rules.ruleset import MAX_RULE_NUMBER, MEASURES, Condition, RuleSet
 
-MAX_RULE_NUMBER = 10**15
 OTHER_LEVELS = "\0"  # stands for the levels that a rule table does not mention
 
 

@@ -23,6 +23,8 @@ def test_a_learner_is_a_member_of_any_ensemble(name, messy):
     weights = np.random.default_rng(0).lognormal(size=len(table)) / 1000
     member = ESTIMATORS[name]() if name.startswith("Nu") else make(name)
     classifies = is_classifier(member)
+    if "class_weight" in member.get_params():
+        member.set_params(class_weight={"mid": 1.5})
     for kind, ensemble in ENSEMBLES.items():
         if kind == "boosting" and not classifies:
             continue

@@ -1,6 +1,7 @@
 """Gaps, wild values, noisy labels and columns that do not matter, under default settings."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import log_loss
@@ -13,6 +14,14 @@ def test_a_gap_is_evidence(kind):
     X, y = np.random.default_rng(0).normal(size=(500, 3)), np.arange(500) % 2
     X[y == 1, 0] = np.nan
     assert kind(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) == 1
+
+
+@pytest.mark.parametrize("kind", [dc.NeuralNetworkRegressor, dc.RBFNetworkRegressor])
+@pytest.mark.parametrize("known", [1.0, "Y"])
+def test_a_flag_of_one_value_and_blanks_is_evidence(kind, known):
+    y = np.arange(300) % 2
+    X = pd.DataFrame({"flag": pd.Series([known] * len(y)).mask(y == 1)})
+    assert kind(random_state=0).fit(X, 5.0 * y).score(X, 5.0 * y) > 0.99
 
 
 @pytest.mark.parametrize("kind", [dc.NeuralNetworkRegressor, dc.RBFNetworkRegressor])
