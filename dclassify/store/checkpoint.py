@@ -15,9 +15,10 @@ from dclassify.base.learner import Learner
 from dclassify.data.schema import Schema, listing
 from dclassify.data.table import Rows, Table
 from dclassify.engine import Job, capacity
+from dclassify.fileformat.container import DamagedFile
 from dclassify.io.files import hiding_secrets, without_secrets
 from dclassify.store import format_1
-from dclassify.store.archive import DamagedFile, Stored, read_stored, write_archive
+from dclassify.store.archive import Stored, read_stored, write_archive
 from dclassify.store.codec import function_name
 from dclassify.store.defaults import (
     learners_in,

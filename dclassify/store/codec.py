@@ -5,9 +5,6 @@ referred to by their place in it, so what members share is stored once.
 """
 
 import dataclasses
-import datetime
-import decimal
-import hashlib
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -20,23 +17,16 @@ import scipy.sparse
 
 from dclassify.base.catalog import find_estimator
 from dclassify.base.learner import Learner
+from dclassify.fileformat.container import Refusal, array_digest
+from dclassify.fileformat.values import SPELT, ValueReader
 from dclassify.io.files import without_secrets
 from dclassify.records import RECORD_NAMES, RECORDS, stored_as
 from dclassify.store.disk_arrays import ArrayFolder, DiskArray
 
 C = TypeVar("C", bound=type)
 
-_SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "timestamp": (datetime.datetime, pd.Timestamp),
-    "date": (datetime.date, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.fromisoformat),
-    "duration": (datetime.timedelta, pd.Timedelta),
-    "decimal": (decimal.Decimal, decimal.Decimal),
-    "float": (float, float),  # JSON has no NaN or infinity
-}
 
-
-class UnknownEstimator(ValueError):
+class UnknownEstimator(Refusal):
     """The file is sound, but names an estimator that this program has not defined."""
 
 
@@ -55,12 +45,6 @@ def names_address(parameter: str) -> bool:
 
 def function_name(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
-
-
-def array_digest(array: np.ndarray) -> str:
-    digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
-    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:32]
 
 
 class MissingFunction:
@@ -125,7 +109,7 @@ class Writer:
     def _other(self, value: Any, name: str) -> Any:
         if value is pd.NA or value is pd.NaT:
             return None
-        for tag, (kind, _) in _SPELT.items():
+        for tag, (kind, _) in SPELT.items():
             if isinstance(value, kind):
                 return {tag: str(value)}
         if isinstance(value, bytes):
@@ -214,7 +198,7 @@ class Writer:
         return [self._column(index.get_level_values(level)) for level in range(index.nlevels)]
 
 
-class Reader:
+class Reader(ValueReader):
     def __init__(
         self,
         objects: list[Any],
@@ -223,64 +207,23 @@ class Reader:
         version: int,
     ) -> None:
         self._version = version
-        self._read_array = cache(read_array)
         folder = cache(ArrayFolder.create)
         self._read_to_disk = cache(lambda key: folder().put(key, read_array(key)))
         self._functions = functions
-        self._objects: list[Any] = []
         # The estimators' packages register their records, and records come first in the list.
         self._estimators = {
             entry["estimator"]: _estimator_class(entry["estimator"])
             for entry in objects
             if "estimator" in entry
         }
-        for entry in objects:
-            self._objects.append(self._build(entry))
+        super().__init__(objects, read_array)
 
-    def decode(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return [self.decode(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        ((tag, content),) = node.items()
-        match tag:
-            case "object":
-                return self._objects[content]
-            case "array":
-                return self._read_array(content)
-            case "disk_array":
-                return self._read_to_disk(content)
-            case "objects":
-                return np.fromiter(self.decode(content[1]), dtype=object).reshape(content[0])
-            case "tuple":
-                return tuple(self.decode(content))
-            case "bytes":
-                return bytes.fromhex(content)
-            case "interval":
-                return pd.Interval(*self.decode(content))
-            case "period":
-                return pd.Period(ordinal=content[0], freq=content[1])
-            case "dict":
-                return dict(self.decode(content))
-            case "frame":
-                index, names, columns = content
-                labels = self._index(index)
-                places = pd.RangeIndex(len(labels))  # a column of another length is an error
-                by_place = dict(enumerate(self._column(each).set_axis(places) for each in columns))
-                frame = pd.DataFrame(by_place, places).set_axis(labels)
-                return frame.set_axis(self._index(names), axis=1)
-            case "series":
-                return self._column(content[1]).set_axis(self._index(content[0]))
-            case "csr":
-                *arrays, shape = self.decode(content)
-                matrix = scipy.sparse.csr_array(tuple(arrays), shape=shape)
-                matrix.check_format(full_check=True)
-                return matrix
-            case "function":
-                parameter, name = content
-                given = self._functions.get(name) or self._functions.get(parameter)
-                return given or MissingFunction(parameter, name)
-        return _SPELT[tag][1](content)
+    def _function(self, parameter: str, name: str) -> Any:
+        given = self._functions.get(name) or self._functions.get(parameter)
+        return given or MissingFunction(parameter, name)
+
+    def _disk_array(self, key: str) -> Any:
+        return self._read_to_disk(key)
 
     def _build(self, entry: dict[str, Any]) -> Any:
         if "record" in entry:
@@ -296,17 +239,6 @@ class Reader:
         if state:
             estimator._check_state()
         return estimator
-
-    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.decode(node) for name, node in fields.items()}
-
-    def _column(self, column: list[Any]) -> pd.Series:
-        name, dtype, values = self.decode(column)
-        return pd.Series(values, dtype=dtype, name=name)
-
-    def _index(self, levels: list[Any]) -> pd.Index:
-        columns = [self._column(level) for level in levels]
-        return pd.MultiIndex.from_arrays(columns) if columns[1:] else pd.Index(columns[0])
 
 
 def _estimator_class(name: str) -> type[Learner]:
