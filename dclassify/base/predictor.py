@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from dclassify.base.learner import Learner
 from dclassify.data.block import Block
 from dclassify.data.cells import spell, without_marks
+from dclassify.data.few_rows import encode_few_rows, is_one_row
 from dclassify.data.inputs import as_table, column_names, is_lazy, outline, slices, take
 from dclassify.data.labels import NO_LABEL
 from dclassify.data.parts import as_features, as_trained, encode_features, locate, row_names_of
@@ -25,6 +27,9 @@ MIN_ENCODED_ROWS = 4096  # encoding has a cost per column, which a wide table mu
 
 class Predictor(Learner):
     """A learner that predicts a target."""
+
+    # Holding BLAS to one thread takes longer than sending one row through a forest.
+    _predicts_with_blas: bool = True
 
     def predict_table(self, X: Any, keep: Sequence[str] | str | bool = ()) -> Any:
         """The result table: a DataFrame with the index of `X`, lazy if `X` is.
@@ -126,13 +131,18 @@ def in_batches(schema: Schema, function: Callable[[Block], Any], block: Block) -
 
 def scoring_input(model: Learner, X: Any) -> Any:
     check_is_fitted(model)
-    table = as_table(X, model.schema_)
+    table = as_table([X.to_dict()] if is_one_row(X, model.schema_) else X, model.schema_)
     locate(outline(table), model.schema_, type(model).__name__)
     return table
 
 
 def apply(model: Learner, X: Any, function: Callable[[Block], Any]) -> Any:
     """`function` of each block of `X`, joined: at once for input in memory, else lazily."""
+    schema = getattr(model, "schema_", None)
+    values = None if schema is None else encode_few_rows(X, schema)
+    if values is not None and (len(values) == 1 or len(values) <= model.schema_.prediction_rows):
+        with on_threads() if getattr(model, "_predicts_with_blas", True) else nullcontext():
+            return function(Block.of(values))
     table = scoring_input(model, X)
     if is_lazy(table):
         from dclassify.data.lazy import map_rows

@@ -52,9 +52,7 @@ def as_codes(values: pd.Series, column: Column, revision: int) -> np.ndarray:
     codes, spellings = as_levels(values, revision)
     places = column.level_index.get_indexer(spellings)
     for new in np.flatnonzero(places < 0).tolist() if revision >= 2 or column.has_other else ():
-        places[new] = column.level_finder.code(spellings[new])
-        if places[new] < 0 and column.has_other and spellings[new].strip():
-            places[new] = len(column.levels) - 1
+        places[new] = column.code_of_new(spellings[new])
     if (unseen := places < 0).any() and column.levels != ("",):
         present = codes[codes >= 0]
         if len(present) >= FEW_ROWS and unseen[present].mean() > 0.9:

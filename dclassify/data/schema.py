@@ -51,6 +51,11 @@ class Column:
     def level_finder(self) -> LevelFinder:
         return LevelFinder(self.levels)
 
+    def code_of_new(self, spelling: str) -> int:
+        """The place of the level that a spelling which is not among `levels` stands for, or -1."""
+        code = self.level_finder.code(spelling)
+        return len(self.levels) - 1 if code < 0 and self.has_other and spelling.strip() else code
+
 
 @stored_as("data.Target")
 @dataclass(frozen=True, eq=False)

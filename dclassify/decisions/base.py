@@ -61,6 +61,10 @@ class Wrapper(Predictor):
 
     # What they share.
 
+    @property
+    def _predicts_with_blas(self) -> bool:  # type: ignore[override]
+        return bool(self.estimator_._predicts_with_blas)
+
     def _is_prefit(self) -> bool:
         return isinstance(self.cv, str) and self.cv == members.PREFIT
 
