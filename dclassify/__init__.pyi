@@ -5,6 +5,7 @@ from .data.folds import Folds as Folds
 from .decisions import CalibratedClassifier as CalibratedClassifier
 from .decisions import IntervalRegressor as IntervalRegressor
 from .decisions import ThresholdClassifier as ThresholdClassifier
+from .decisions import out_of_bag_predict as out_of_bag_predict
 from .engine import ClusterError as ClusterError
 from .engine import connect as connect
 from .ensemble.bagging import BaggingClassifier as BaggingClassifier
@@ -18,8 +19,14 @@ from .ensemble.integration import SolverError as SolverError
 from .evaluation import Comparison as Comparison
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .explanation import explain as explain
+from .explanation import explanation_report as explanation_report
+from .explanation import partial_dependence as partial_dependence
+from .explanation import permutation_importance as permutation_importance
+from .explanation import reasons as reasons
 from .explorer import Explorer as Explorer
 from .explorer import explore as explore
+from .export import to_onnx as to_onnx
 from .io.readers import read_table as read_table
 from .io.writers import write_table as write_table
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
@@ -32,6 +39,8 @@ from .rules import RuleClassifier as RuleClassifier
 from .selection import Sweep as Sweep
 from .selection import cross_val_predict as cross_val_predict
 from .selection import cross_validate as cross_validate
+from .serving import LoadedPredictor as LoadedPredictor
+from .serving import load_predictor as load_predictor
 from .store import load as load
 from .store import save as save
 from .svm import SVC as SVC
