@@ -30,9 +30,7 @@ from dclassify.cli.shared import (
 @click.option("--members", is_flag=True, help="Add the columns of an integration's members.")
 @click.option("--reasons", type=click.IntRange(1), metavar="N", help="Add each row's main reasons.")
 @click.option("--label", metavar="LABEL", help="Give the reasons for this class, in every row.")
-@click.option(
-    "--background", metavar="DATA", help="Usual rows, if reasons are sampled."
-)
+@click.option("--background", metavar="DATA", help="Usual rows, if reasons are sampled.")
 @reading_options
 @cluster_options
 def command(

@@ -30,9 +30,13 @@ def out_of_bag_predict(
 ) -> Any:
     """Predict each training row of a fitted bag with the members that did not draw it.
 
-    `data`, `target` and `sample_weight` are those of training, in the same order. `method` is
-    "predict" or "predict_proba". The result is a NumPy array, or lazy if `data` is. A row gets None
-    or NaN if every member drew it, or if it has no label or no weight.
+    The result is a NumPy array, or lazy if `data` is. A row gets None or NaN if every member drew
+    it, or if it has no label or no weight.
+
+    Parameters
+    ----------
+    data, target, sample_weight : those of training, with the rows in the same order
+    method : "predict" or "predict_proba"
     """
     if not isinstance(model, BaggingClassifier | BaggingRegressor):
         raise TypeError(

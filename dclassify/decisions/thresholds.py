@@ -73,6 +73,7 @@ class ThresholdClassifier(Wrapper, Classifier):
 
     @property
     def positive_class_(self) -> Any:
+        """Of two classes, the one that `threshold_` is for."""
         return self.classes_.tolist()[self.positive_code_]
 
     def _default_member(self) -> Any:

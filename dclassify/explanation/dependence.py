@@ -31,8 +31,13 @@ def partial_dependence(
     """The mean prediction for each value of a column, or each pair of values of two.
 
     The values are the index. The result's columns are `predicted`, or for a classifier each class's
-    probability or decision value. A category gives its `grid_size` commonest levels, and a number
-    or time as many quantiles. The mean is over a sample of about `max_rows` rows at most.
+    probability or decision value.
+
+    Parameters
+    ----------
+    columns : a column's name, or two; an array's columns go by position
+    grid_size : how many of a category's commonest levels, or of a number's quantiles, are tried
+    max_rows : a larger table is sampled down to about this many
     """
     check_integer("grid_size", grid_size, at_least=2)
     check_integer("max_rows", max_rows, at_least=1)

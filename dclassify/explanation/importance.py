@@ -35,9 +35,16 @@ def permutation_importance(
 ) -> pd.DataFrame:
     """A row for each input, the most important first, with `importance` and its `std`.
 
-    The importance is the mean loss in `scoring` over `n_repeats` shuffles, on a sample of at most
-    about `max_rows` rows. The default measure is "roc_auc" or "rmse", and the result's columns are
-    headed by it. The other parameters are those of `evaluate`. Use rows new to the model.
+    The importance is how much worse a measure gets when the column is shuffled. Use rows that the
+    model has not seen.
+
+    Parameters
+    ----------
+    target, sample_weight, pos_label : as for `evaluate`
+    scoring : a measure's name, which heads the result's columns; by default "roc_auc" or "rmse"
+    n_repeats : how often each column is shuffled
+    max_rows : a larger table is sampled down to about this many
+    random_state : seeds the shuffles
     """
     check_integer("n_repeats", n_repeats, at_least=1)
     check_integer("max_rows", max_rows, at_least=2)

@@ -40,7 +40,7 @@ def to_onnx(model: Any, path: Address) -> None:
     try:
         content = _as_onnx(plain_model(model), type(model).__name__).SerializeToString()
     except NotPlain as reason:
-        raise ValueError(f"This {type(model).__name__} cannot be exported: {reason}.") from None
+        raise ValueError(f"The model cannot be exported: {reason}.") from None
     with replace_atomically(path) as file:
         file.write(content)
 

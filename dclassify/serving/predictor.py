@@ -44,7 +44,7 @@ def load_predictor(
 
 
 class LoadedPredictor:
-    """Gives the answers of the saved estimator, to within rounding. Threads may share it."""
+    """What `load_predictor` gives: the saved estimator's answers, to within rounding."""
 
     def __init__(self, contents: Contents, plain: PlainModel | None, functions: Any) -> None:
         self._contents, self._plain, self._functions = contents, plain, functions or {}
@@ -59,11 +59,13 @@ class LoadedPredictor:
 
     @property
     def classes_(self) -> np.ndarray:
+        """A classifier's labels, in the order of the probabilities."""
         if self._plain is not None and self._plain.schema.n_classes:
             return self._plain.schema.classes
         return self.estimator.classes_
 
     def predict(self, X: Any) -> Any:
+        """Each row's label or value. One row may be a dict or a Series."""
         plain = self._plain
         if plain is None or (values := encode_few_rows(X, plain.schema)) is None:
             return self.estimator.predict(X)
@@ -71,6 +73,7 @@ class LoadedPredictor:
         return classes[plain.decide(NUMPY, answers)] if len(classes) else answers
 
     def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of `classes_`."""
         plain = self._plain if self._plain and self._plain.schema.n_classes else None
         if plain is None or (values := encode_few_rows(X, plain.schema)) is None:
             return self.estimator.predict_proba(X)
