@@ -88,8 +88,8 @@ def replace_atomically(path: Address, **storage_options: Any) -> Iterator[IO[byt
 def _local_file(target: Path) -> Iterator[IO[bytes]]:
     earlier = target.stat() if target.exists() else None
     if earlier and not stat.S_ISREG(earlier.st_mode):  # a pipe or a device
-        with target.open("wb") as file:
-            yield file
+        with target.open("wb") as stream:
+            yield stream
         return
     target = target.resolve()  # a link stays, and the file behind it is replaced
     for old in filter(Path.is_file, target.parent.glob(DRAFTS)):

@@ -69,7 +69,8 @@ def cut_arff(sources: Sequence[Source], options: ReadOptions) -> list[FileCut]:
 
 def _read_declarations(source: Source) -> tuple[Body, list[tuple[str, str]]]:
     """Where the rows begin, and each attribute's name and type as they are written."""
-    attributes, start = [], 0
+    attributes: list[tuple[str, str]] = []
+    start = 0
     with source.open() as stream, source.explaining_damage():
         for number, line in enumerate(read_fully(stream, RECORD_BYTES).splitlines(True), 1):
             start += len(line)

@@ -22,8 +22,10 @@ class Plan:
 
     def __init__(self, names: Sequence[str], cuts: Sequence[FileCut], options: ReadOptions) -> None:
         self.options, self.cuts, self.first = options, cuts, cuts[0]
+        self.names: list[str] = []
         self.kinds: dict[str, str] = {}
         self.settled: dict[str, Reading] = {}
+        self.unless_dates: dict[str, Reading] = {}
         self.units = dict(options.trained.units)
         if options.schema is not None and options.schema.named:
             self._take_schema(options.schema)
@@ -133,9 +135,14 @@ class Plan:
             return  # numbers or dates that are stored as text, or as 20240131
         has_gaps = any(name in cut.nullable or name not in cut.types for cut in self.cuts)
         dtype = pandas_dtype(stored, nullable=has_gaps or bool(self.options.missing))
-        self.settled[name] = Reading("stored", dtype, stored=stored)
+        may_be_dates = is_text and self.first.source.format == "json" and not self.options.schema
+        chosen = self.unless_dates if may_be_dates else self.settled
+        chosen[name] = Reading("stored", dtype, stored=stored)
 
     def _judged(self, name: str, judge: Judge) -> Reading:
+        if name in self.unless_dates:
+            are_dates = judge.evidence[name].distinct and judge.evidence[name].fitting(DATE_ORDERS)
+            return judge.times(name) if are_dates else self.unless_dates[name]
         if self.kinds.get(name) == "time":
             return judge.times(name)
         if self.kinds.get(name) == "number":

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from fsspec.implementations.arrow import ArrowFSWrapper
 
+from dclassify.io.files import replace_atomically
 from dclassify.io.readers.pieces import PARTITION_BYTES
 from dclassify.io.readers.sources import Source, make_source
 
@@ -32,10 +33,9 @@ _LOCAL = fsspec.filesystem("file")
 def sources_of(table: Any) -> list[Source]:
     """The files of an Arrow dataset, or of anything that gives a stream of Arrow batches."""
     if isinstance(table, ds.FileSystemDataset) and (kind := _FORMATS.get(type(table.format))):
-        if isinstance(table.filesystem, pa.fs.LocalFileSystem):
-            system, locate = _LOCAL, os.path.abspath
-        else:
-            system, locate = ArrowFSWrapper(table.filesystem, skip_instance_cache=True), str
+        is_local = isinstance(table.filesystem, pa.fs.LocalFileSystem)
+        system = _LOCAL if is_local else ArrowFSWrapper(table.filesystem, skip_instance_cache=True)
+        locate = os.path.abspath if is_local else os.fspath
         with suppress(ValueError):  # a filtered dataset does not give its fragments
             fragments = list(table.get_fragments())
             if fragments and len(set(table.files)) == len(fragments):
@@ -95,7 +95,8 @@ def _keep(stream: pa.RecordBatchReader) -> list[Source]:
         return list(map(_in_memory, contents))
     sources = []
     for number, content in enumerate(contents):
-        (path := Path(folder.dir_path, f"{number}.arrows")).write_bytes(content)
+        with replace_atomically(path := Path(folder.dir_path, f"{number}.arrows")) as file:
+            file.write(content)
         sources.append(make_source(_LOCAL, str(path), "the stream", format="arrow"))
     # The folder lasts as long as its users. Workers may read it after the frame is forgotten.
     for user in [*sources, client] if client else sources:

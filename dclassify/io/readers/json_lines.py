@@ -1,9 +1,8 @@
-"""JSON Lines, parsed by Arrow. Text stays text, unless a whole column holds ISO dates."""
+"""JSON Lines, parsed by Arrow. JSON has no dates, so `columns` looks for them among its texts."""
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,55 +12,31 @@ from dclassify.io.readers.lines import Body, Lines, cut_lines
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.pieces import Cells, FileCut, in_parallel
 from dclassify.io.readers.sources import Source
-from dclassify.io.values.dates import ISO_MOMENT, read_dates
-from dclassify.io.values.text import matches
 
 
 @dataclass(frozen=True)
 class JsonPiece:
     lines: Lines
     schema: pa.Schema
-    dates: frozenset[str]
 
     def read(self, names: Collection[str]) -> Cells:
         table = _parse(self.lines, self.schema)
         columns = {
             name: table[name].combine_chunks() for name in names if name in self.schema.names
         }
-        columns |= {name: read_dates(columns[name], "iso") for name in self.dates & columns.keys()}
         return Cells(columns, np.arange(len(table)))
 
     def locate(self, record: int) -> str:
         return self.lines.place(self.lines.numbered()[record][0])
 
 
-class _Found(NamedTuple):
-    lines: Lines
-    n_rows: int
-    types: dict[str, pa.DataType]
-    nullable: frozenset[str]
-    dates: frozenset[str]  # the texts that are all dates
-
-
 def cut_json(sources: Sequence[Source], options: ReadOptions) -> list[FileCut]:
     """A cut for each run of lines, since each may have other fields."""
     runs = [run for each in cut_lines(list(map(Body, sources))) for run in each]
-    found = list(filter(None, in_parallel(_find_types, runs)))
-    texts = {name for run in found for name in _texts(run.types) - run.dates}
-    return [
-        FileCut(
-            run.lines.source,
-            list(run.types),
-            [JsonPiece(run.lines, pa.schema(run.types), run.dates - texts)],
-            types=run.types | dict.fromkeys(run.dates - texts, pa.timestamp("us")),
-            nullable=run.nullable,
-            lengths=[run.n_rows],
-        )
-        for run in found
-    ]
+    return list(filter(None, in_parallel(_cut_run, runs)))
 
 
-def _find_types(lines: Lines) -> _Found | None:
+def _cut_run(lines: Lines) -> FileCut | None:
     if not lines.read().strip():
         return None
     table = _parse(lines, None)
@@ -73,22 +48,11 @@ def _find_types(lines: Lines) -> _Found | None:
     nested = {name for name, kind in types.items() if pa.types.is_nested(kind)}
     if len(table) == 1 and not lines.start and (nested == types.keys() or "data" in nested):
         raise _not_lines(lines, "it is one nested object")
-    dates = frozenset(
-        name
-        for name in _texts(types)
-        if table[name].type != pa.string() or _are_dates(table[name].combine_chunks())
-    )
     nullable = frozenset(name for name in types if table[name].null_count)
-    return _Found(lines, len(table), types, nullable, dates)
-
-
-def _texts(types: dict[str, pa.DataType]) -> set[str]:
-    return {name for name, kind in types.items() if kind == pa.string()}
-
-
-def _are_dates(cells: pa.Array) -> bool:
-    is_iso = not matches(cells, ISO_MOMENT + r"(?:Z|[+-]\d\d:?\d\d)?").false_count
-    return is_iso and read_dates(cells, "iso").null_count == cells.null_count
+    pieces = [JsonPiece(lines, pa.schema(types))]
+    return FileCut(
+        lines.source, list(types), pieces, types=types, nullable=nullable, lengths=[len(table)]
+    )
 
 
 def _parse(lines: Lines, schema: pa.Schema | None) -> pa.Table:

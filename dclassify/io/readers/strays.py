@@ -100,10 +100,10 @@ def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -
     last = int(data[-1])
     for labels in (*columns[:2], *columns[2:][-1:]):
         headed = _mask(matches(labels, _TOTAL_OF)) & is_data
-        if not 0 < headed.sum() <= MOST_TOTALS:
+        if len(columns) < 2 or not 0 < headed.sum() <= MOST_TOTALS:
             continue
         rows, values = np.flatnonzero(headed), [each for each in columns if each is not labels]
-        sums, means = sum(_adds_up(each, rows, is_data & ~headed, piece) for each in values)
+        sums, means = np.sum([_adds_up(each, rows, is_data & ~headed, piece) for each in values], 0)
         cells = [each.take(rows) for each in values]
         n_numbers = np.sum([_typed(each) & _mask(matches(each, ".*[1-9].*")) for each in cells], 0)
         # Any value may lie near its column's mean, so that alone proves nothing.

@@ -43,10 +43,12 @@ _SPELLINGS = {
     "mdy": (*_UNAMBIGUOUS, f"{_MONTH}/{_DAY}/{_ANY_YEAR}", f"{_MONTH}-{_DAY}-{_ANY_YEAR}"),
     "ymd": (rf"(?P<year>\d\d)[-/.]{_MONTH}[-/.]{_DAY}", *_UNAMBIGUOUS),
 }
-# Forms that are put into one of those above: 20240131T093000, Db2's 09.30.00, and C's ctime().
+# Forms that are put into one of those above: 20240131T093000, SAS's 31JAN2024:09:30:00, Db2's
+# 09.30.00, and what C's ctime() writes.
 _REWRITTEN = {
     r"^((?:19|20)\d\d)(\d\d)(\d\d)$": r"\1-\2-\3",
     r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3t\4:\5:\6",
+    r"(\d{4}):(\d\d:)": r"\1 \2",
     r"^(.{8,})[- ](\d\d)\.(\d\d)\.(\d\d)": r"\1 \2:\3:\4",
     r"^([a-z]{3} [a-z]{3}) +(\d\d?) ([\d:]{8})( \S+)? (\d{4})$": r"\1 \2 \5 \3\4",
 }
@@ -100,7 +102,7 @@ def _to_iso(cells: pa.Array, order: str) -> pa.Array:
     for spelling in _SPELLINGS[order]:
         if cells.null_count == len(cells):
             break
-        parts = pc.extract_regex(cells, rf"^{spelling}(?:(?:[t:]|,? +| at ){_CLOCK}{_ZONE})?$")
+        parts = pc.extract_regex(cells, rf"^{spelling}(?:(?:t|,? +| at ){_CLOCK}{_ZONE})?$")
         found = parts.is_valid()
         if found.true_count:
             iso = pc.replace_with_mask(iso, found, _join(_frame(parts.filter(found))))

@@ -96,7 +96,7 @@ def read_levels(cells: pa.Array, levels: Sequence[str]) -> pa.Array:
 
 
 def _meaning(text: str) -> object:
-    text = tidy(text)
+    text = re.sub(FORMULA_GUARD, r"\1", tidy(text))  # older models have it in their levels
     if _NUMERAL.fullmatch(text):
         return Decimal(text)
     return text.lower() if text.lower() in ("true", "false") else text

@@ -135,6 +135,12 @@ def test_what_cannot_be_read_is_refused_in_its_format_s_words(saved, name, conte
         dc.read_table(saved(content, name))
 
 
+def test_json_dates_may_have_any_spelling(saved, columns_of):
+    content = '{"day": "31/01/2024", "code": "20240131"}\n{"day": "01/02/2024", "code": null}\n'
+    days = [datetime(2024, 1, 31), datetime(2024, 2, 1)]
+    assert columns_of(saved(content, "t.jsonl")) == {"day": days, "code": ["20240131", None]}
+
+
 def test_json_may_have_python_s_nan(saved, columns_of):
     table = columns_of(saved('{"x": NaN, "y": "a NaN"}\n{"x": 1.5, "y": "b"}\n', "t.jsonl"))
     assert table == {"x": [None, 1.5], "y": ["a NaN", "b"]}

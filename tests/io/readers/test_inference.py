@@ -220,6 +220,7 @@ def test_quantities_in_several_units_are_refused(column):
         ("2021-03-10-09.05.00.000000", datetime(2021, 3, 10, 9, 5)),
         ("March 10, 2021 at 9:05 PM", datetime(2021, 3, 10, 21, 5)),
         ("Wed Mar 10 09:05:00 PST 2021", datetime(2021, 3, 10, 17, 5)),
+        ("Mar 10 09:05:00", "Mar 10 09:05:00"),
         ("$1.5M", 1_500_000),
         ("-€1,200.5k", -1_200_500),
         ("₱12", 12),

@@ -179,6 +179,10 @@ def test_a_comment_may_have_as_many_commas_as_the_header(read):
     assert list(read(f"# made by Ann, Bo, Cy\nx,y,label\n{ROWS}")) == ["x", "y", "label"]
 
 
+def test_a_word_for_a_total_may_stand_in_the_only_filled_column(read):
+    assert read("kind,note\nall,\nsome,\nnone,\n")["kind"] == ["all", "some", "none"]
+
+
 def test_zeros_and_usual_values_make_no_total(read):
     content = "film,a,b\nUp,0,1\nJaws,0,3\nTotal Recall,0,2\nAlien,1,5\n"
     assert len(read(content)["film"]) == 4

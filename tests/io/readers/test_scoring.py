@@ -22,6 +22,7 @@ def schema_of(*columns, classes=("no", "yes")):
         (Column("x", "category", ("00501", "20500")), "501 20500", ["00501", "20500"]),
         (Column("x", "category", ("01", "1")), "01 1 001", ["01", "1", "001"]),
         (Column("x", "category", ("True", " a")), "TRUE a", ["True", " a"]),
+        (Column("x", "category", ("'-ve", "ok")), "'-ve ok", ["'-ve", "ok"]),
         (Column("x", "category", ("?", "a")), "? a", ["?", "a"]),
         (Column("x", "number"), "007 ?", [7, None]),
         (Column("x", "number"), "NA NA", [None, None]),
