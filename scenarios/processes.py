@@ -9,6 +9,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import socket
 import tempfile
 import time
 from contextlib import ExitStack
@@ -100,6 +101,11 @@ def _feign_full_memory(name, is_full, dask_worker):
         used = 0.85 * dask_worker.memory_manager.memory_limit * is_full
         dask_worker.monitor.get_process_memory = lambda: int(used)
         dask_worker.status = distributed.Status.paused if is_full else distributed.Status.running
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
 
 
 def wait_until(condition, seconds=300):

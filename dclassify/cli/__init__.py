@@ -4,6 +4,7 @@ Each module of this package is one command, defined as `command`. Modules import
 libraries inside their functions only, so that help answers at once.
 """
 
+import logging
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -36,5 +37,13 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="dclassify")
 @click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
-def main(traceback: bool) -> None:
+@click.option("--verbose", is_flag=True, help="Say how each fit is planned, and how it ends.")
+@click.pass_context
+def main(context: click.Context, traceback: bool, verbose: bool) -> None:
     """Train classifiers and their ensembles on tables, on one machine or a Dask cluster."""
+    if verbose:
+        logger, handler = logging.getLogger("dclassify"), logging.StreamHandler()
+        handler.addFilter(lambda record: not hasattr(record, "is_progress"))  # it is shown anyway
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        context.call_on_close(lambda: logger.removeHandler(handler))

@@ -3,6 +3,7 @@
 from dclassify.engine.connection import connect, open_engine
 from dclassify.engine.jobs.context import Capacity, capacity, stop_if_cancelled, warn
 from dclassify.engine.jobs.deadlines import DeadlinePassed, before
+from dclassify.engine.jobs.naming import named
 from dclassify.engine.jobs.operations import (
     accumulate,
     gather,
@@ -36,6 +37,7 @@ __all__ = [
     "gather",
     "in_few_rounds",
     "iterate",
+    "named",
     "on_lead",
     "on_threads",
     "once",

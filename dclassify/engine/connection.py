@@ -22,9 +22,12 @@ LOCAL_CLUSTER = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
+# Dask's web pages have no login, and show logs and call stacks.
+NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 # A terminal sends Ctrl-C to the workers too. It is the client's to handle, which then closes them.
 IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 LEAVING_SECONDS = 10
+HALF_OF_TLS = "TLS needs scheduler, tls_ca_file and tls_cert together."
 REFUSED_SECONDS = 2  # allows for a scheduler that was started a moment ago
 
 Address = str | os.PathLike[str]
@@ -82,14 +85,14 @@ def connect(
 ) -> Iterator[Any]:
     """Start `workers` processes on this machine, or join `scheduler`, and yield the Dask client.
 
-    The workers have `threads` and `memory_limit` each, and listen on loopback only. The TLS files
-    are for joining a `tls://` scheduler. Further options go to `Client`. With neither `workers`
-    nor `scheduler`, this yields None and work runs on local threads.
+    The workers have `threads` and `memory_limit` each. They listen on loopback only, and admit only
+    this process. The TLS files are for joining a `tls://` scheduler. Further options go to
+    `Client`. With neither `workers` nor `scheduler`, this yields None and work runs on threads.
     """
     if workers and scheduler:
         raise ValueError("Give either a number of workers or a scheduler's address, not both.")
-    if (tls_ca_file or tls_cert or tls_key) and not (scheduler and tls_ca_file and tls_cert):
-        raise ValueError("TLS needs scheduler, tls_ca_file and tls_cert together.")
+    if (tls_ca_file or tls_cert or tls_key) and not scheduler:
+        raise ValueError(HALF_OF_TLS)
     if not workers and not scheduler:
         yield None
         return
@@ -97,19 +100,35 @@ def connect(
     from dclassify.engine.cluster.workers import Workers
 
     with ExitStack() as stack:
+        target = scheduler
         if workers:
             client_options.setdefault("direct_to_workers", True)
-            stack.enter_context(dask.config.set(LOCAL_CLUSTER))
+            stack.enter_context(dask.config.set(LOCAL_CLUSTER | NO_PAGES))
             target = stack.enter_context(_local_cluster(workers, threads, memory_limit))
-        else:
-            target = str(scheduler)
-        if tls_ca_file and tls_cert:
-            target = target if "://" in target else f"tls://{target}"
-            client_options["security"] = _security(target, tls_ca_file, tls_cert, tls_key)
-        client = _join(target, client_options)
-        stack.callback(_leave, client)
+        client = stack.enter_context(join(target, client_options, tls_ca_file, tls_cert, tls_key))
         Workers(Connection(client)).check_versions()
         yield client
+
+
+@contextmanager
+def join(
+    target: Any,
+    options: dict[str, Any],
+    tls_ca_file: Address | None = None,
+    tls_cert: Address | None = None,
+    tls_key: Address | None = None,
+) -> Iterator[Any]:
+    """A client of a cluster object or an address, without a look at the workers."""
+    if tls_ca_file and tls_cert:
+        target = target if "://" in target else f"tls://{target}"
+        options = options | {"security": _security(target, tls_ca_file, tls_cert, tls_key)}
+    elif tls_ca_file or tls_cert or tls_key:
+        raise ValueError(HALF_OF_TLS)
+    client = _open_client(target, options)
+    try:
+        yield client
+    finally:
+        _leave(client)
 
 
 def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
@@ -120,7 +139,7 @@ def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
         threads_per_worker=threads,
         memory_limit=memory_limit,
         host="127.0.0.1",
-        protocol="tcp",
+        security=True,  # a key for this run alone, which keeps out the machine's other accounts
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         silence_logs=logging.CRITICAL,
@@ -149,7 +168,7 @@ def _security(address: str, ca_file: Address, cert: Address, key: Address | None
     return security
 
 
-def _join(target: Any, options: dict[str, Any]) -> Any:
+def _open_client(target: Any, options: dict[str, Any]) -> Any:
     import distributed
 
     try:

@@ -54,7 +54,9 @@ def test_an_ensemble_s_usual_member_can_be_set_and_keeps_its_depth(run, base):
 def test_a_cluster_trains_and_predicts_as_threads_do(run, on_cluster):
     train = "train people.csv --target label --set n_estimators=4"
     with on_cluster():
-        joined = f"--scheduler {Client.current().scheduler.address}"
+        client = Client.current()
+    Path("key.pem").write_text(client.security.tls_client_cert + client.security.tls_client_key)
+    joined = f"--scheduler {client.scheduler.address} --tls-ca-file key.pem --tls-cert key.pem"
     run(f"{train} --out here.dcm")
     run(f"{train} {joined} --strategy partition --out there.dcm")
     here = run("predict here.dcm people.csv").stdout

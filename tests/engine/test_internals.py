@@ -70,6 +70,21 @@ def test_a_seceded_task_sees_that_it_was_released(client, tmp_path):
     wait_until((tmp_path / "ended").exists, 60)
 
 
+def test_the_scheduler_tells_of_events_tasks_and_metrics(client, worker):
+    def work():
+        here = distributed.get_worker()
+        internals.report_seconds(here, here.get_current_task(), "rounds", 3.0)
+
+    scheduler = client.cluster.scheduler
+    client.log_event(client.id, {"ours": 5})
+    assert internals.events_of_clients("ours", scheduler) == [5]
+    task = client.submit(work, key=("work-1a", 0))
+    task.result()
+    assert internals.keys_of_tasks("-1a", scheduler) == [task.key]
+    name = ("execute", "work", "rounds", "seconds")
+    wait_until(lambda: scheduler.cumulative_worker_metrics.get(name) == 3, 60)
+
+
 def test_a_worker_tells_of_itself(worker):
     assert not internals.is_in_task()
     with internals.as_task(worker, "key"):

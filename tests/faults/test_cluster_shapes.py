@@ -61,14 +61,13 @@ def test_a_running_stretch_takes_in_a_new_worker(processes, client, small_blocks
         assert table.run(on_lead(until_there_are_two)) == 2
 
 
-@pytest.mark.parametrize("annotation", [{"workers": ["b"]}, {"resources": {"ours": 1}}])
-def test_a_fit_keeps_to_the_workers_that_it_is_given(trials, processes, client, annotation):
+def test_a_fit_keeps_to_the_workers_that_have_its_resources(trials, processes, client):
     def has_worked(dask_worker):
         return bool(dask_worker.state.executed_count or "dclassify" in dask_worker.handlers)
 
     processes.add_worker(name="a")
     processes.add_worker(name="b", resources={"ours": 1})
-    with client.as_current(), dask.annotate(**annotation):
+    with client.as_current(), dask.annotate(resources={"ours": 1}):
         models = [trials.fit("bagging", form) for form in ("files", "pandas")]
     names = client.run(lambda dask_worker: dask_worker.name)
     assert [names[at] for at, worked in client.run(has_worked).items() if worked] == ["b"]

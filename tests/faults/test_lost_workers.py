@@ -184,15 +184,25 @@ def test_members_are_taken_back_from_a_frozen_worker(trials, processes, client):
 
 
 @pytest.mark.usefixtures("two_workers")
-def test_the_work_of_a_paused_worker_goes_to_the_other(
-    trials, processes, client, caplog, monkeypatch
-):
-    monkeypatch.setattr(workers, "PAUSE_SECONDS", 0)
+def test_the_work_of_a_paused_worker_goes_to_the_other(trials, processes, client):
     client.plan(7, partial(processes.pause_worker, client, 0))
     with client.as_current():
         model = trials.fit("bagging", "pandas", "replicate")
-    assert "Dask has paused worker a" in caplog.text
+    assert client.has_struck
     assert trials.is_as_expected("bagging", model)
+
+
+def test_a_paused_lead_gives_up_its_blocks_and_the_log_says_so(
+    two_workers, four_blocks, processes, client, caplog, monkeypatch
+):
+    def holders():
+        return four_blocks.run(summarise(lambda _: {distributed.get_worker().name}, operator.or_))
+
+    monkeypatch.setattr(workers, "PAUSE_SECONDS", 0)
+    wait_until(lambda: holders() == {"a", "b"})
+    processes.pause_worker(client, 0)
+    wait_until(lambda: holders() == {"b"})
+    assert "Dask has paused worker a" in caplog.text
 
 
 def test_a_paused_worker_makes_room_and_goes_on(processes, client):

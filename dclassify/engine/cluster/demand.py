@@ -5,6 +5,7 @@ for each thread that is wanted there is one task that no worker can run.
 """
 
 import time
+from itertools import count
 
 import dask
 from distributed import Future
@@ -20,6 +21,7 @@ class Demand:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._wanted = 1
+        self._numbers = count()
         self._since = time.monotonic()
         self._tasks: list[Future] = []
 
@@ -33,7 +35,8 @@ class Demand:
         if is_early or is_met or internals.cannot_grow(connection.client):
             return
         connection.ask(lambda: connection.client.run_on_scheduler(_count_each_task_as_a_thread))
-        keys = [connection.new_key("demand") for _ in range(self._wanted - len(self._tasks))]
+        name = f"dclassify-demand-{connection.token}"
+        keys = [(name, next(self._numbers)) for _ in range(self._wanted - len(self._tasks))]
         with connection.submitting(None, resources={connection.token: 1}) as client:
             self._tasks += client.map(int, range(len(keys)), key=keys)
 

@@ -18,12 +18,13 @@ from distributed import Client
 from dclassify.engine.cluster import messages
 from dclassify.engine.cluster.children import WholeChildren
 from dclassify.engine.cluster.internals import Answer
+from dclassify.engine.cluster.listing import Listing
 from dclassify.engine.cluster.loading import Loader
 from dclassify.engine.cluster.messages import PeerLost
 from dclassify.engine.cluster.scheduler import Connection, Pending
 from dclassify.engine.cluster.stretches import Stretches
 from dclassify.engine.cluster.workers import Workers
-from dclassify.engine.jobs.context import Capacity
+from dclassify.engine.jobs.context import TABLE, Capacity, using
 from dclassify.engine.jobs.driver import Driver
 from dclassify.engine.jobs.progress import progress
 from dclassify.engine.jobs.requests import (
@@ -52,14 +53,16 @@ class ClusterEngine(Engine, Driver):
     def __init__(self, parts: list[Any], client: Client) -> None:
         super().__init__(parts)
         self.connection = Connection(client)
-        self.workers = Workers(self.connection)
+        state = self.state
+        self.listing = Listing(self.connection, lambda: state.progress)
+        self.workers = Workers(self.connection, self.listing)
         self.driver = self
 
     def survey(self, function: Callable[[Any], T]) -> list[T]:
         self.workers.wait_for(lambda worker: worker.is_checked)
         if not isinstance(self.parts[0], Delayed):
             return super().survey(function)
-        with progress(len(self.parts), "reading", "part") as bar:
+        with using(TABLE, self.state), progress(len(self.parts), "reading", "part") as bar:
             return self._map(function, self.parts, bar.update)
 
     def compute(self, value: Delayed) -> Any:
@@ -77,6 +80,7 @@ class ClusterEngine(Engine, Driver):
         if hasattr(self, "loader"):
             self.loader.close()
         self.workers.release_all()
+        self.listing.close()
         self.parts.clear()  # a persisted frame stays on the workers while its parts are held
         logger.debug("%s", self.connection.traffic)
         super().close()

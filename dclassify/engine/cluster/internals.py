@@ -10,7 +10,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from distributed import Client, Worker
+from dask.utils import key_split
+from distributed import Client, Scheduler, Worker
 from distributed.client import ClosedClientError as ClosedClientError
 from distributed.protocol import to_serialize
 from distributed.utils import set_thread_state, silence_logging_cmgr, thread_state
@@ -60,6 +61,21 @@ async def call_from_client(client: Client, address: str, body: bytes, **header: 
     return await client.scheduler.proxy(msg=message, worker=address)
 
 
+# On the scheduler.
+
+
+def events_of_clients(field: str, dask_scheduler: Scheduler) -> list[Any]:
+    """That field of the events that connected clients have logged under their own ids."""
+    logs = dask_scheduler.get_events()
+    events = (event for client in dask_scheduler.clients for _, event in logs.get(client, ()))
+    return [event[field] for event in events if isinstance(event, dict) and field in event]
+
+
+def keys_of_tasks(group_suffix: str, dask_scheduler: Scheduler) -> list[Any]:
+    tasks = dask_scheduler.tasks.values()
+    return [task.key for task in tasks if task.group.name.endswith(group_suffix)]
+
+
 # On a worker.
 
 
@@ -96,6 +112,13 @@ def as_task(worker: Worker, key: Any) -> Iterator[None]:
             yield
     finally:
         _worker_cvar.reset(token)
+
+
+def report_seconds(worker: Worker, key: Any, activity: str, seconds: float) -> None:
+    """Add to a running task's fine performance metrics. Dask's own arrive only when it ends."""
+    if (task := worker.state.tasks.get(key)) is not None:
+        name = ("execute", task.span_id, key_split(key), activity, "seconds")
+        worker.loop.add_callback(worker.digest_metric, name, seconds)
 
 
 def is_in_task() -> bool:

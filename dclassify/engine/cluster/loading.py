@@ -25,6 +25,7 @@ from dclassify.engine.cluster.scheduler import Pending
 from dclassify.engine.cluster.table import WorkerTable, run_task
 from dclassify.engine.cluster.workers import Workers, WorkerState
 from dclassify.engine.jobs.context import Capacity
+from dclassify.engine.jobs.naming import log_plan
 from dclassify.engine.jobs.requests import BlockLayout
 
 
@@ -166,6 +167,8 @@ class Loader:
         memory = min(each.memory for each in members)
         capacity = Capacity.of(self._layout.nbytes, threads.values(), memory, self._strategy)
         capacity = replace(capacity, remote=True, on_client=True)
+        if set(members) != set(self._members):
+            log_plan(self._connection.name, self._layout, capacity, memory, len(members))
         self._members = members
         self._placement = Placement(self._planned, shares, threads, capacity)
 

@@ -7,8 +7,9 @@ calls run on the client's event loop, and their answers are handled on the calle
 import asyncio
 import concurrent.futures
 import queue
+import re
+import secrets
 import time
-import uuid
 import warnings
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -18,12 +19,13 @@ from typing import Any
 
 import cloudpickle
 import dask
-from distributed import Client, Future
+from distributed import Client, Future, span
 
 from dclassify.engine import settings
 from dclassify.engine.cluster import internals
 from dclassify.engine.cluster.internals import Answer
 from dclassify.engine.cluster.messages import PeerLost, Version, read_reply
+from dclassify.engine.jobs.naming import NAME
 from dclassify.engine.jobs.requests import ClusterError
 
 POLL_SECONDS = 0.2
@@ -50,7 +52,11 @@ class Connection:
                 "a thread, as in `await asyncio.to_thread(model.fit, X, y)`."
             )
         self.client = client
-        self.token = uuid.uuid4().hex
+        self.name = NAME.get()
+        # With a digit first, Dask never takes it for a word of a task's name.
+        self.token = f"{secrets.randbelow(10)}{secrets.token_hex(6)[1:]}"
+        with span("dclassify", self.name):
+            self._annotations = dask.get_annotations()  # the user's too
         self.traffic = Traffic()
         self.events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._patience = settings.scheduler_timeout()
@@ -62,7 +68,8 @@ class Connection:
 
     def new_key(self, phase: str) -> tuple[str, int]:
         """A phase's keys are of one group, because a scheduler never forgets a group."""
-        return f"dclassify-{phase}-{self.token}", next(self._numbers)
+        word = re.sub(r"[\W\d_]", "", self.name)
+        return f"dclassify-{word}-{phase}-{self.token}", next(self._numbers)
 
     def start(self, call: Callable[[], Awaitable[Any]]) -> Answer:
         """Begin a call of the client's, which is asynchronous on its own loop."""
@@ -106,6 +113,7 @@ class Connection:
     def submitting(self, workers: Collection[str] | None, **annotations: Any) -> Iterator[Client]:
         """Tasks made and submitted inside run on those workers only, or with None on any."""
         self.check()
+        annotations = self._annotations | annotations
         if workers is not None:
             annotations |= {"workers": list(workers), "allow_other_workers": False}
         with warnings.catch_warnings(), dask.annotate(**annotations):

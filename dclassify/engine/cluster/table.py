@@ -124,6 +124,11 @@ class WorkerTable:
                 del self._running[cancelled]
                 self._changed.notify_all()
 
+    def is_in_a_round(self) -> bool:
+        """Whether it is working for a lead, or as one. Dask does not see that work."""
+        with self._changed:
+            return any(at is not None and task is None for at, task in self._running.values())
+
     def cancel_released_tasks(self) -> None:
         with self._changed:
             for cancelled, (_, task) in self._running.items():
@@ -177,6 +182,14 @@ class Host:
                 known[internals.NAME] = cls(worker)
         return known[internals.NAME]
 
+    def report_rounds(self, table: WorkerTable, seconds: float) -> None:
+        """Show a sample of the table's work on Dask's dashboard. Busy tables count equally."""
+        busy = [each for each in list(self.tables.values()) if each.is_in_a_round()]
+        n_cores = min(self.cores.size, self.cores.size - self.cores.idle)
+        if table in busy and n_cores > 0:
+            used = seconds * n_cores / len(busy)
+            internals.report_seconds(self.worker, table.hold_key, "rounds", used)
+
     async def _handle(self, body: bytes, token: str, version: Any) -> bytes:
         """Calls run on threads of our own, so they never wait for the worker's tasks."""
         table = self.tables.get(token)
@@ -213,6 +226,7 @@ def hold_table(token: str, layout: bytes, planned_memory: int) -> None:
             others = [each.state.store for each in list(host.tables.values()) if each is not table]
             memory.keep_within(table.budget, table.state.store, others, host.worker)
             time.sleep(CHECK_SECONDS)
+            host.report_rounds(table, CHECK_SECONDS)
     finally:
         if host.tables.get(token) is table:  # else the table has been opened here again
             del host.tables[token]

@@ -16,6 +16,7 @@ from dclassify.engine import settings
 from dclassify.engine.cluster import internals, peers, table, versions
 from dclassify.engine.cluster.demand import Demand
 from dclassify.engine.cluster.internals import Answer
+from dclassify.engine.cluster.listing import Listing
 from dclassify.engine.cluster.messages import PeerLost
 from dclassify.engine.cluster.scheduler import (
     CANCELLATIONS,
@@ -61,8 +62,8 @@ class WorkerState:
 class Workers:
     """The workers that a fit may use: all, or those that Dask's annotations allow."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, listing: Listing | None = None) -> None:
+        self.connection, self._listing = connection, listing
         self.demand = Demand(connection)
         self.by_address: dict[str, WorkerState] = {}
         self.reachable: list[WorkerState] = []  # they have the table open, and answer calls
@@ -127,10 +128,12 @@ class Workers:
         found = {at: info for at, info in listed.items() if self._may_use(at, info)}
         for address in self.by_address.keys() - found.keys():
             if (worker := self._forget(address)).is_open:
-                logger.info("Lost %s. Its work goes to the others.", worker)
+                logger.warning("Lost %s. Its work goes to the others.", worker)
         for address, info in found.items():
             self._examine(self.by_address.get(address) or self._add(address, info), info)
         self._review()
+        if self._listing is not None:
+            self._listing.update([worker.name for worker in self.by_address.values()])
         self.demand.signal(sum(info["nthreads"] for info in found.values()))
 
     def suspect(self, address: str | None, placement: int) -> None:
@@ -138,7 +141,7 @@ class Workers:
         self.refresh(now=True)
         if placement == self.n_changes:
             if address in self.by_address:
-                self._forget(address)
+                logger.info("A call to %s failed. It starts afresh.", self._forget(address))
                 self._refreshed = -REFRESH_SECONDS
             self._review(always=True)
 
@@ -189,6 +192,7 @@ class Workers:
 
         def checked(answer: Answer) -> None:
             if answer.exception() is not None:  # it has most likely just died
+                logger.info("Cannot ask %s for its versions: %r", worker, answer.exception())
                 self._forget(address)
                 return
             try:
@@ -205,7 +209,7 @@ class Workers:
         return worker
 
     def _hold(self, worker: WorkerState) -> None:
-        connection, key = self.connection, self.connection.new_key("hold")
+        connection, key = self.connection, self.connection.new_key("rounds")
 
         def ended(answer: Answer) -> None:
             self._forget(worker.address)

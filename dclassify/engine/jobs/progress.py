@@ -114,7 +114,7 @@ class Bar(tqdm):
             return
         is_long = status.seconds >= LINE_SECONDS
         if is_long:
-            logger.info("%s", status)
+            logger.info("%s", status, extra={"is_progress": True})
         if self._style == "lines" and (is_long or settings.progress()):
             print(status, file=sys.stderr, flush=True)
 

@@ -9,6 +9,7 @@ from dask.sizeof import sizeof
 from dclassify.engine import settings
 from dclassify.engine.jobs.context import TABLE, Capacity, TableState, deferring_warnings, using
 from dclassify.engine.jobs.driver import Driver
+from dclassify.engine.jobs.naming import NAME, log_plan
 from dclassify.engine.jobs.progress import progress
 from dclassify.engine.jobs.requests import BlockLayout, Job
 from dclassify.engine.local.executor import BlockExecutor
@@ -52,6 +53,7 @@ class Engine:
         """Turn the parts into blocks. This comes once, before any `run`."""
         self.layout = layout
         self.driver = BlockExecutor(layout, self.state.store)
+        log_plan(NAME.get(), layout, self._capacity_source()(), self.memory, n_workers=0)
         blocks = set(range(layout.n_blocks))
 
         def store(index: int) -> None:
