@@ -5,6 +5,7 @@ Nothing is started, and no connection is opened. docs/deploy/README.md lists the
 
 import inspect
 import os
+import re
 import runpy
 import shlex
 import subprocess
@@ -49,6 +50,7 @@ def check_kubernetes():
                 header = {"apiVersion": "v1", "kind": kind, "metadata": {"name": role}}
                 embedded.append(header | {"spec": given[field]})
         flags = given["spec"]["containers"][0]["args"][2:]
+        flags = [re.sub("=/tls/.*", f"={__file__}", flag) for flag in flags]  # files must exist
         with mock.patch("distributed.preloading._import_module"):  # it is only in the image
             command.make_context(role, flags)
     for resource in embedded:

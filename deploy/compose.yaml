@@ -3,10 +3,8 @@
 name: dclassify
 
 x-member: &member
-  image: dclassify:0.1.0
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  image: dclassify:0.2.0
+  pull_policy: never
   init: true
   networks: [cluster]
   volumes:
@@ -15,6 +13,10 @@ x-member: &member
 services:
   scheduler:
     <<: *member
+    # Only one service builds the image: two builds of one tag collide in containerd's store.
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
     command: [python, /opt/dclassify/workers/launch.py, scheduler, --host=scheduler, --no-tls]
     restart: unless-stopped
 

@@ -1,6 +1,6 @@
 """Run a dclassify command on EC2 instances, which are started for it and ended after it.
 
-    python deploy/ec2.py --image REGISTRY/dclassify:0.1.0 --region eu-west-1 --vpc vpc-... \\
+    python deploy/ec2.py --image REGISTRY/dclassify:0.2.0 --region eu-west-1 --vpc vpc-... \\
         --subnet subnet-... --security-group sg-... --role dclassify -- train s3://bucket/table/ ...
 
 Run it inside the VPC: the instances are reached at private addresses, over TLS with a key made for

@@ -1,4 +1,5 @@
 # A cluster for the Dask operator. Push the image to your registry, and name it here.
+# Every connection uses TLS, with the certificate and key in the secret dclassify-tls.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:
@@ -10,12 +11,16 @@ spec:
       securityContext: {runAsNonRoot: true}
       containers:
         - name: scheduler
-          image: dclassify:0.1.0
+          image: dclassify:0.2.0
           args:
             - dask
             - scheduler
             - --host=$(POD_IP)
             - --dashboard-address=$(POD_IP):8787
+            - --protocol=tls
+            - --tls-ca-file=/tls/tls.crt
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
@@ -27,6 +32,10 @@ spec:
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits: {memory: 4Gi}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - {name: tls, secret: {secretName: dclassify-tls}}
     service:
       type: ClusterIP
       selector:
@@ -42,26 +51,32 @@ spec:
       securityContext: {runAsNonRoot: true}
       containers:
         - name: worker
-          image: dclassify:0.1.0
-          args:  # the operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS
+          image: dclassify:0.2.0
+          args:  # the operator sets DASK_WORKER_NAME
             - dask
             - worker
+            - tls://dclassify-scheduler:8786
             - --name=$(DASK_WORKER_NAME)
             - --nthreads=4
             - --memory-limit=15GiB
             - --local-directory=/scratch
             - --preload=/opt/dclassify/workers/preload.py
             - --dashboard-address=127.0.0.1:0
+            - --tls-ca-file=/tls/tls.crt
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
           resources:
             requests: {cpu: "4", memory: 16Gi, ephemeral-storage: 100Gi}
             limits: {memory: 16Gi}
           volumeMounts:
             - {name: scratch, mountPath: /scratch}
+            - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - {name: scratch, emptyDir: {}}
+        - {name: tls, secret: {secretName: dclassify-tls}}
 ---
-# The operator speaks to the scheduler without TLS, so this policy is what keeps others out. It
-# admits the cluster's own pods, pods labelled as its clients, and the operator.
+# The dashboard has no login, so this policy keeps others from it. It admits the cluster's own pods,
+# pods labelled as its clients, and the operator.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

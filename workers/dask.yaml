@@ -2,13 +2,11 @@
 # scheduler and the workers start; workers/launch.py and the image do so.
 distributed:
   scheduler:
-    # A task is sent to the worker that holds its blocks, and is of no use on another.
-    work-stealing: false
-    # The client waits for every worker in each round, so a silent one must be dropped soon.
+    # A fit leaves a silent worker behind sooner. This is when Dask drops it, so that it is replaced.
     worker-ttl: 60s
   worker:
     memory:
-      # dclassify moves its own blocks to disk. A paused worker would only hold up the round.
+      # dclassify moves its own blocks to disk. A pause would only send them to other workers.
       pause: false
     profile:
       enabled: false

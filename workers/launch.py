@@ -4,8 +4,9 @@
     python workers/launch.py cluster --scheduler-host a --worker-host b --worker-host c TLS-FLAGS
 
 `scheduler` and `workers` each start one host's part, as a service manager or a container would.
-Whoever can reach a Dask port can run code there. So a port is opened beyond loopback only with
-TLS, or with --no-tls, and Dask's web pages, which have no login, stay on loopback.
+Whoever can reach a Dask port can run code there, other accounts on the same host included. So ports
+open only with TLS, or with --no-tls. A cluster that is all on loopback makes a key for its run.
+Dask's web pages, which have no login, stay on loopback.
 """
 
 import errno
@@ -16,6 +17,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -26,6 +28,7 @@ import click
 
 HERE = Path(__file__).resolve().parent
 LOOPBACK = "127.0.0.1"
+SSH = "ssh -o BatchMode=yes {host}"
 STOP_SECONDS = 10
 
 
@@ -67,7 +70,14 @@ worker_options = options(
     click.option("--scratch", metavar="PATH", help="A local disk for blocks beyond memory."),
     click.option("--no-preload", is_flag=True, help="Compile kernels when they are first used."),
 )
-port_option = click.option("--port", type=click.IntRange(1, 65535), default=8786, show_default=True)
+port_options = options(
+    click.option("--port", type=click.IntRange(1, 65535), default=8786, show_default=True),
+    click.option(
+        "--dashboard-port",
+        type=click.IntRange(1, 65535),
+        help="Of Dask's dashboard, on the scheduler's loopback [any free one].",
+    ),
+)
 # Killing ssh does not end the remote command, but it does close that command's input.
 tether_option = click.option("--tethered", is_flag=True, hidden=True)
 
@@ -79,15 +89,15 @@ def main():
 
 @main.command()
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to listen on.")
-@port_option
+@port_options
 @security_options
 @tether_option
-def scheduler(host, port, tethered, **security):
+def scheduler(host, port, dashboard_port, tethered, **security):
     """Run the scheduler on this host."""
     check_exposure([host], **security)
-    check_port(host, port)
+    check_ports(host, port, dashboard_port)
     flags = as_flags(host=host, port=port, protocol=protocol(security))
-    run_dask("scheduler", flags, security, tethered)
+    run_dask("scheduler", flags, security, tethered, dashboard_port)
 
 
 @main.command()
@@ -124,25 +134,26 @@ def workers(address, host, count, threads, memory, scratch, no_preload, tethered
 @click.option("--worker-host", "worker_hosts", multiple=True, metavar="HOST", help="Repeatable.")
 @click.option(
     "--shell",
-    default="ssh -o BatchMode=yes {host}",
-    show_default=True,
-    help="Runs a command line, its last argument, on a host.",
+    help=f"Runs a command line, its last argument, on a host [{SSH}; none for loopback].",
 )
-@port_option
+@port_options
 @worker_options
 @security_options
-def cluster(scheduler_host, worker_hosts, shell, port, **settings):
+def cluster(scheduler_host, worker_hosts, shell, port, dashboard_port, **settings):
     """Run a scheduler and workers on several hosts, until Ctrl-C.
 
     Python, this file and the TLS files must be at the same paths on every host.
     """
     security = {name: value for name, value in settings.items() if "tls" in name}
     worker_hosts = worker_hosts or [scheduler_host]
+    if not any(security.values()) and all(map(is_loopback, [scheduler_host, *worker_hosts])):
+        folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+        security |= write_key(folder)
     check_exposure([scheduler_host, *worker_hosts], **security)
     if is_loopback(scheduler_host) and not all(map(is_loopback, worker_hosts)):
         raise click.UsageError("Give a --scheduler-host that the other hosts can reach.")
     if is_loopback(scheduler_host):  # on another host, its own launcher checks
-        check_port(scheduler_host, port)
+        check_ports(scheduler_host, port, dashboard_port)
     for name in ("tls_ca_file", "tls_cert", "tls_key"):  # a remote shell starts in another folder
         settings[name] = security[name] = security[name] and Path(security[name]).absolute()
     name = f"[{scheduler_host}]" if ":" in scheduler_host else scheduler_host
@@ -155,16 +166,27 @@ def cluster(scheduler_host, worker_hosts, shell, port, **settings):
             stack.callback(stop, process, process.stdin.close)
             return process
 
-        flags = as_flags(host=scheduler_host, port=port, tethered=True, **security)
-        head = start(scheduler_host, "scheduler", *flags)
+        flags = as_flags(host=scheduler_host, port=port, dashboard_port=dashboard_port, **security)
+        head = start(scheduler_host, "scheduler", "--tethered", *flags)
         flags = as_flags(tethered=True, **settings)
         running = {start(host, "workers", address, *flags): host for host in worker_hosts}
         click.echo(address)
+        flags = as_flags(scheduler=address, **security | {"no_tls": False})
+        click.echo(f"Join it with {shlex.join(flags)}", err=True)
         while running and head.poll() is None:
             time.sleep(0.5)
             for process in [process for process in running if process.poll() is not None]:
                 click.echo(f"The workers on {running.pop(process)} have ended.", err=True)
         raise click.ClickException("The scheduler has ended." if running else "No worker is left.")
+
+
+def write_key(folder):
+    """One file serves as authority, certificate and key. Only its owner can open the folder."""
+    from distributed import Security
+
+    made, path = Security.temporary(), Path(folder, "dclassify.pem")
+    path.write_text(made.tls_client_cert + made.tls_client_key)
+    return {"tls_ca_file": path, "tls_cert": path}
 
 
 def check_exposure(hosts, tls_ca_file, tls_cert, tls_key, no_tls):
@@ -176,21 +198,27 @@ def check_exposure(hosts, tls_ca_file, tls_cert, tls_key, no_tls):
             continue
         if not host or host.startswith("-"):
             raise click.UsageError(f"{host!r} is not a host.")
-        if not (has_tls or no_tls or is_loopback(host)):
+        if not (has_tls or no_tls):
             raise click.UsageError(
                 f"Without TLS, anyone who can reach {host} could run code on the cluster. Give "
                 "--tls-ca-file, --tls-cert and --tls-key, or --no-tls on a private network."
             )
 
 
-def check_port(host, port):
+def check_ports(host, port, dashboard_port):
+    check_port(host, port, "--port")
+    if dashboard_port:  # Dask would take another in silence
+        check_port(LOOPBACK, dashboard_port, "--dashboard-port")
+
+
+def check_port(host, port, flag):
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((host, port))
         except OSError as error:
             is_taken = error.errno == errno.EADDRINUSE
-            advice = "Give another --port." if is_taken else "Check the host."
+            advice = f"Give another {flag}." if is_taken else "Check the host."
             raise click.ClickException(
                 f"Cannot listen on {host}, port {port}: {error.strerror}. {advice}"
             ) from error
@@ -216,14 +244,15 @@ def as_flags(**values):
 
 def on_host(host, shell, arguments):
     command = list(map(str, arguments))
-    if is_loopback(host):
+    if shell is None and is_loopback(host):
         return command
-    return [*(word.replace("{host}", host) for word in shlex.split(shell)), shlex.join(command)]
+    words = shlex.split(shell or SSH)
+    return [*(word.replace("{host}", host) for word in words), shlex.join(command)]
 
 
-def run_dask(role, flags, security, tethered):
+def run_dask(role, flags, security, tethered, dashboard_port=None):
     files = {name: path for name, path in security.items() if name != "no_tls"}
-    flags = [*flags, *as_flags(dashboard_address=f"{LOOPBACK}:0", **files)]
+    flags = [*flags, *as_flags(dashboard_address=f"{LOOPBACK}:{dashboard_port or 0}", **files)]
     # The user's own file is read too, and has the last word.
     variable = "DASK_ROOT_CONFIG" if "DASK_CONFIG" in os.environ else "DASK_CONFIG"
     environment = {**os.environ, variable: str(HERE / "dask.yaml")}

@@ -47,6 +47,8 @@ def _models():
         dc.BaggingClassifier(n_estimators=2),
         dc.BaggingRegressor(n_estimators=2),
         dc.BoostingClassifier(dc.DecisionTreeClassifier(max_depth=2), n_estimators=2),
+        dc.GradientBoostingClassifier(n_estimators=2),
+        dc.GradientBoostingRegressor(n_estimators=2),
         dc.SVC(),
         dc.SVR(),
         dc.SupportBallMachine(max_balls=20),
