@@ -156,17 +156,19 @@ def kill_five_leads(trials, processes, client):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", "--kills", type=int, default=30)
+    parser.add_argument("--first", type=int, default=0, help="skip the faults before this one")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=3000)
     options = parser.parse_args(arguments)
-    draw, lines = random.Random(options.seed), []
+    lines = []
     with (
         tempfile.TemporaryDirectory() as folder,
         Processes() as processes,
         Saboteur(processes.address, set_as_default=False) as client,
     ):
         trials = Trials(folder, options.rows)
-        for number, job in enumerate(islice(cycle(jobs()), options.faults)):
+        for number, job in islice(enumerate(cycle(jobs())), options.first, options.faults):
+            draw = random.Random(f"{options.seed} {number}")
             kind = KINDS[(number + number // len(jobs())) % len(KINDS)]
             lines.append(disturb(job, kind, trials, processes, client, draw))
             print(*lines[-1].values(), sep=", ", flush=True)

@@ -1,9 +1,8 @@
-"""What the large-data scenarios share: a table on disk, a cluster, and their memory."""
+"""What the benchmarks of large tables share: a table on disk, and the workers' memory."""
 
 import resource
 import sys
 import time
-from pathlib import Path
 
 import pyarrow.dataset
 
@@ -11,24 +10,6 @@ import dclassify as dc
 from scenarios.synthetic import write_table
 
 TEST_ROWS = 200_000
-
-
-def add_table_flags(parser, rows):
-    parser.add_argument("folder", type=Path, help="of the table; it is written unless it is there")
-    parser.add_argument("--rows", type=int, default=rows)
-    parser.add_argument("--columns", type=int, default=16)
-
-
-def add_cluster_flags(parser):
-    parser.add_argument("--workers", type=int, default=2, help="0 for local threads")
-    parser.add_argument("--memory", default="1.5GB", help="the limit of each worker")
-    parser.add_argument("--scheduler", help="join a cluster whose workers see the folder")
-
-
-def connect(options):
-    if options.scheduler:
-        return dc.connect(scheduler=options.scheduler)
-    return dc.connect(workers=options.workers, memory_limit=options.memory)
 
 
 def provide_table(folder, n_rows, n_columns, n_classes=2):

@@ -1,26 +1,59 @@
 """Train a kernel SVM on a table far larger than its workers' memory.
 
-    python -m scenarios.support_balls table/ --rows 100000000 --workers 2 --memory 1.5GB
+    python support_balls.py table/ --rows 100000000 --workers 2 --memory 1.5GB
 
-The table is written to the folder as Parquet, unless it is there already. It takes 68 bytes a row
-at 16 columns, and as much again in the workers' temporary folders while they train.
+The example table takes 68 bytes a row at 16 columns, and as much again in the workers' temporary
+folders while they train. This script needs no other file, so it can be copied anywhere.
 """
 
 import argparse
+import resource
+import sys
+import time
+from pathlib import Path
 
 import dask
+import numpy as np
+import pandas as pd
 
 import dclassify as dc
-from scenarios import large
-from scenarios.synthetic import make_frame
 
 TEST_ROWS = 100_000
 
 
+def example_rows(n_rows, n_columns, seed):
+    """Normal columns, and a label that follows a curved rule of the first eight, with noise."""
+    random = np.random.default_rng(seed)
+    features = random.standard_normal((n_rows, n_columns), dtype=np.float32)
+    x = [features[:, column % n_columns] for column in range(8)]
+    score = x[0] + x[1] * x[2] + 1.5 * np.sin(2 * x[3]) + 0.5 * (x[4] ** 2 - 1)
+    score += 0.5 * (x[5] - x[6] + x[7] + random.standard_normal(n_rows, dtype=np.float32))
+    return pd.DataFrame(features).add_prefix("x").assign(target=(score >= 0).astype(np.int32))
+
+
+def write_example(folder, n_rows, n_columns):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, start in enumerate(range(0, n_rows, 500_000)):
+        rows = example_rows(min(500_000, n_rows - start), n_columns, seed=index + 1)
+        rows.to_parquet(folder / f"example-{index:05}.parquet", use_dictionary=False)
+
+
+def peak_megabytes():
+    """Of the process that runs this. Linux counts kilobytes, and macOS bytes."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak // (10**6 if sys.platform == "darwin" else 10**3)
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    large.add_table_flags(parser, rows=100_000_000)
-    large.add_cluster_flags(parser)
+    parser.add_argument("folder", type=Path, help="of the table; if empty, an example is written")
+    parser.add_argument("--target", default="target")
+    parser.add_argument("--test", help="a table to score the model on")
+    parser.add_argument("--rows", type=int, default=100_000_000, help="of the example")
+    parser.add_argument("--columns", type=int, default=16, help="of the example")
+    parser.add_argument("--workers", type=int, default=2, help="0 for local threads")
+    parser.add_argument("--memory", default="1.5GB", help="the limit of each worker")
+    parser.add_argument("--scheduler", help="join a cluster whose workers see the folder")
     parser.add_argument("--max-balls", type=int, help="by default it follows the rows")
     parser.add_argument("--out", help="save the model here")
     return parser.parse_args()
@@ -28,19 +61,29 @@ def parse_options():
 
 def main():
     options = parse_options()
-    folder = large.provide_table(options.folder, options.rows, options.columns)
+    folder = options.folder.resolve()
+    if not any(folder.glob("*")):
+        write_example(folder, options.rows, options.columns)
+    test = options.test
+    if test is None and (folder / "example-00000.parquet").exists():
+        test = example_rows(min(options.rows, TEST_ROWS), options.columns, seed=0)
     model = dc.SupportBallMachine(max_balls=options.max_balls or "auto")
-    test = make_frame(min(TEST_ROWS, options.rows), options.columns)
-    with dask.config.set({"dclassify.progress": True}), large.connect(options) as client:
-        figures = large.train(model, folder, client, test)
-    print(model.describe())
-    print(f"Training time: {figures['seconds']:.1f} s")
-    print(f"Accuracy on {len(test):,} new rows: {figures['accuracy']:.4f}")
-    if client:
-        print(f"Workers restarted: {figures['workers restarted']}")
-        print(f"Peak memory of a worker: {figures['worker peak, MB']:,} MB")
-    if options.out:
-        dc.save(model, options.out)
+    dask.config.set({"dclassify.progress": True})
+    workers = None if options.scheduler else options.workers
+    with dc.connect(workers, options.scheduler, memory_limit=options.memory) as client:
+        first_workers, start = set(client.nthreads() if client else ()), time.perf_counter()
+        model.fit(folder, options.target)
+        seconds = time.perf_counter() - start
+        if options.out:
+            dc.save(model, options.out)
+        print(model.describe())
+        print(f"Training time: {seconds:.1f} s")
+        if client:
+            peaks = client.run(peak_megabytes)
+            print(f"Workers restarted: {len(first_workers - set(peaks))}")
+            print(f"Peak memory of a worker: {max(peaks.values()):,} MB")
+    if test is not None:
+        print(f"Accuracy on new rows: {model.score(test, options.target):.4f}")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,36 @@
 """Sweep several kinds of model on a large table, and integrate the best of them.
 
-    python -m scenarios.sweep_and_integrate results/ --rows 5000000 --workers 2
+    python sweep_and_integrate.py results/ --rows 5000000 --workers 2
 
 It writes a synthetic table into the folder, unless one is there, and then the checkpoint, the two
-models and the report. Stop it and run it again: it goes on from its finished fits.
+models and the report. Stop it and run it again: it goes on from its finished fits. This script
+needs no other file, so it can be copied anywhere.
 """
 
 import argparse
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 import dclassify as dc
-from scenarios.synthetic import make_frame, write_table
+
+
+def example_rows(n_rows, n_columns, seed):
+    """Normal columns, and a label that follows a curved rule of the first eight, with noise."""
+    random = np.random.default_rng(seed)
+    features = random.standard_normal((n_rows, n_columns), dtype=np.float32)
+    x = [features[:, column % n_columns] for column in range(8)]
+    score = x[0] + x[1] * x[2] + 1.5 * np.sin(2 * x[3]) + 0.5 * (x[4] ** 2 - 1)
+    score += 0.5 * (x[5] - x[6] + x[7] + random.standard_normal(n_rows, dtype=np.float32))
+    return pd.DataFrame(features).add_prefix("x").assign(target=(score >= 0).astype(np.int32))
+
+
+def write_example(folder, n_rows, n_columns):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, start in enumerate(range(0, n_rows, 500_000)):
+        rows = example_rows(min(500_000, n_rows - start), n_columns, seed=index + 1)
+        rows.to_parquet(folder / f"example-{index:05}.parquet", use_dictionary=False)
 
 
 def candidates(n_members):
@@ -24,7 +44,7 @@ def candidates(n_members):
     ]
 
 
-def main(arguments=None):
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -32,13 +52,13 @@ def main(arguments=None):
     parser.add_argument("--members", type=int, default=40, help="of the largest ensembles")
     parser.add_argument("--workers", type=int, help="start a local cluster")
     parser.add_argument("--scheduler", help="join a cluster whose workers see the folder")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     folder = options.folder.resolve()
     table = folder / f"table-{options.rows}x{options.columns}"
     if not table.exists():
-        write_table(folder / "unfinished", options.rows, options.columns)
+        write_example(folder / "unfinished", options.rows, options.columns)
         (folder / "unfinished").rename(table)
-    test = make_frame(min(options.rows, 200_000), options.columns, seed=0)
+    test = example_rows(min(options.rows, 200_000), options.columns, seed=0)
     checkpoint = folder / f"checkpoint-{options.rows}x{options.columns}-{options.members}"
     sweep = dc.Sweep(
         candidates(options.members), cv=3, search="halving", integrate=4, checkpoint=checkpoint

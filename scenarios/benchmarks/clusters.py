@@ -1,4 +1,4 @@
-"""Clusters: tables beyond memory, long runs, XGBoost on the same workers, and what is sent.
+"""Clusters: tables beyond memory, long runs, and XGBoost on the same workers.
 
 Name the parts to run; by default, all. The synthetic tables are written to --tables, and take 9 GB.
 XGBoost listens on every interface, so "forest" runs only where loopback is the only one:
@@ -6,11 +6,8 @@ XGBoost listens on every interface, so "forest" runs only where loopback is the 
     unshare --net sh -c 'ip link set lo up && python -m scenarios.benchmarks.clusters ... forest'
 """
 
-import logging
 import tempfile
 import threading
-import time
-from dataclasses import asdict
 from pathlib import Path
 
 import dask
@@ -116,71 +113,7 @@ def forest(options):
     print_table(f"10,000,000 x 28 on two workers, {FOREST}", records)
 
 
-def traffic(options):
-    tree = dc.DecisionTreeClassifier(max_depth=8)
-    jobs = {
-        "tree, depth 8": tree,
-        "bagging, 16 of depth 8": dc.BaggingClassifier(tree, 16, random_state=0),
-        "boosting, 4 of depth 6": make_model("boosting", 4, 6),
-        "naive Bayes": dc.NaiveBayesClassifier(),
-        "RBF network": dc.RBFNetworkClassifier(max_units=50, random_state=0),
-        "rules": dc.RuleClassifier(max_length=2),
-        "Support Ball Machine": dc.SupportBallMachine(max_balls=500),
-    }
-    large = {"network": dc.NeuralNetworkClassifier(max_iter=4, random_state=0)}
-    small = {
-        "tree, full": dc.DecisionTreeClassifier(),
-        "SVM, 16 classes": dc.SVC(),
-        "k-NN": dc.KNeighborsClassifier(),
-        "sweep, 4 trees x 4 folds": dc.Sweep([(tree, {"max_depth": [2, 4, 6, 8]})], cv=4),
-    }
-    sent, records = [], []
-    log = logging.getLogger("dclassify.traffic")
-    log.setLevel(logging.DEBUG)
-    log.addFilter(lambda record: sent.append(record.args[0]))
-    frames = [(jobs, make_frame(128_000)), (large, make_frame(MILLION))]
-    frames.append((small, make_frame(8_000, n_classes=16)))
-    for n_workers in options.workers:
-        with Processes(n_workers) as cluster, dc.connect(scheduler=cluster.address):
-            for models, frame in frames:
-                settings = {"strategy": "partition", "block-rows": len(frame) // 16}
-                for name, model in models.items():
-                    with dask.config.set({f"dclassify.{k}": v for k, v in settings.items()}):
-                        model.fit(frame, "target")
-                    records.append({"method": name, "workers": n_workers} | asdict(sent[-1]))
-                    print(records[-1], flush=True)
-    order = [*jobs, *large, *small]
-    print_table("What is sent", sorted(records, key=lambda line: order.index(line["method"])))
-
-
-def latency(options):
-    from dclassify.data.table import Table
-    from dclassify.engine import summarise
-
-    records = []
-    for n_workers in options.workers:
-        with (
-            Processes(n_workers) as cluster,
-            dc.connect(scheduler=cluster.address, direct_to_workers=True),
-            dask.config.set({"dclassify.block-rows": 1}),
-            Table(np.eye(n_workers)) as rows,
-        ):
-            scheduler = psutil.Process(cluster.scheduler.pid)
-            rows.run(summarise(len, max))
-            before = time.process_time(), sum(scheduler.cpu_times()[:2])
-            each = [timed(rows.run, summarise(len, max))[0] for _ in range(100)]
-            records.append(
-                {
-                    "workers": n_workers,
-                    "median ms": 1000 * float(np.median(each)),
-                    "client CPU ms": 10 * (time.process_time() - before[0]),
-                    "scheduler CPU ms": 10 * (sum(scheduler.cpu_times()[:2]) - before[1]),
-                }
-            )
-    print_table("An empty round", records)
-
-
-PARTS = {part.__name__: part for part in (memory, rounds, forest, traffic, latency)}
+PARTS = {part.__name__: part for part in (memory, rounds, forest)}
 
 
 def main():
@@ -189,9 +122,6 @@ def main():
     parser.add_argument("--tables", type=Path, default=Path("build/tables"))
     parser.add_argument("--model", action="append", choices=MODELS, help="for memory")
     parser.add_argument("--millions", type=int, nargs="+", default=[10, 100], help="for memory")
-    parser.add_argument(
-        "--workers", type=int, nargs="+", default=[2, 4, 8], help="for the last two"
-    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part named {min(unknown)}")

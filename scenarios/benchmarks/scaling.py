@@ -41,6 +41,12 @@ def start_workers(n_workers):
     return cluster
 
 
+def wait_for_all(table, n_workers):
+    holders = partial(summarise, lambda block: {distributed.get_worker().address}, set.union)
+    while len(table.run(holders())) < min(n_workers, table.rows.n_blocks):
+        time.sleep(0.1)
+
+
 def empty_rounds():
     seconds = []
     for _ in range(300):
@@ -60,6 +66,7 @@ def latency(options):
             dask.config.set({"dclassify.block-rows": 1}),
             Table(np.eye(n_workers)) as table,
         ):
+            wait_for_all(table, n_workers)
             table.run(empty_rounds())
             records.append(
                 {
@@ -109,7 +116,7 @@ def on_workers(stack, frame, n_workers):
 def boosting(options):
     """The ways take turns, so that a slow minute of the machine falls on all of them."""
     for millions in options.millions:
-        n_rows, n_rounds = millions * 10**6, max(10, 40 // millions)
+        n_rows, n_rounds = millions * options.million, max(10, 40 // millions)
         with ExitStack() as stack:
             ways = {"two independent processes": independent_halves(stack, n_rows)}
             frame = make_frame(n_rows, N_COLUMNS)
@@ -165,7 +172,7 @@ def metered(client, work):
 
 
 def traffic(options):
-    frame, records = make_frame(10**6, N_COLUMNS), []
+    frame, records = make_frame(options.million, N_COLUMNS), []
     model = dc.BaggingClassifier(
         dc.DecisionTreeClassifier(max_depth=8), 16, calibration=None, random_state=0
     )
@@ -177,7 +184,7 @@ def traffic(options):
             dask.config.set(PARTITIONED),
             open_table(frame) as table,
         ):
-            table.run(summarise(len, max))
+            wait_for_all(table, n_workers)
             received = metered(client, partial(table.run, model._train(table.rows)))[:, 1] / 1e6
         places = {
             "client": received[0],
@@ -185,7 +192,7 @@ def traffic(options):
             "busiest worker": max(received[2:]),
         }
         records.append({"workers": n_workers} | places)
-    print_table(f"MB received for 16 trees of depth 8 on 1,000,000 x {N_COLUMNS}", records)
+    print_table(f"MB received for 16 trees of depth 8 on {len(frame):,} x {N_COLUMNS}", records)
 
 
 def growth(options):
@@ -200,11 +207,7 @@ def growth(options):
             dask.config.set({"dclassify.worker-timeout": "5 minutes"}),
             open_table(make_frame(n_workers * block_rows, N_COLUMNS)) as table,
         ):
-            workers = table._engine.workers
-            while len(workers.active) < n_workers:
-                workers.wait()
-            while len(table.run(summarise(_worker, set.union))) < n_workers:
-                pass
+            wait_for_all(table, n_workers)
             boost(table, 2)
             short, long = (metered(client, partial(boost, table, n)) for n in (2, 8))
         each = (long - short) / 6
@@ -225,18 +228,16 @@ def growth(options):
     print_table("A boosting round of depth 6, on the busiest worker", records)
 
 
-def _worker(block):
-    return {distributed.get_worker().address}
-
-
 def key(options):
     """Whole fits from a frame in memory, so that sending the table is counted."""
-    frame = make_frame(10**6, N_COLUMNS)
+    frame = make_frame(options.million, N_COLUMNS)
     models = {
-        "bagging, 16 of depth 10": dc.BaggingClassifier(
-            dc.DecisionTreeClassifier(max_depth=10), 16, calibration=None, random_state=0
+        "bagging, 8 of depth 10": dc.BaggingClassifier(
+            dc.DecisionTreeClassifier(max_depth=10), 8, calibration=None, random_state=0
         ),
-        "boosting, 100 rounds": dc.BoostingClassifier(calibration=None, random_state=0),
+        "boosting, 40 rounds": dc.BoostingClassifier(
+            n_estimators=40, calibration=None, random_state=0
+        ),
     }
     plain = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     plain["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
@@ -257,7 +258,7 @@ def key(options):
             seconds = [[fit(model, client) for client in (keyed, unkeyed)] for _ in range(REPEATS)]
             with_key, without = np.median(seconds, axis=0).tolist()
             records.append({"fit": name, "with a key": with_key, "without": without})
-    print_table(f"Seconds on two local workers, 1,000,000 x {N_COLUMNS}", records)
+    print_table(f"Seconds on two local workers, {len(frame):,} x {N_COLUMNS}", records)
 
 
 PARTS = {part.__name__: part for part in (latency, boosting, traffic, growth, key)}
@@ -270,6 +271,7 @@ def main():
     parser.add_argument(
         "--workers", type=int, nargs="+", default=[2, 4, 8, 16, 32], help="for growth"
     )
+    parser.add_argument("--million", type=int, default=10**6, help="fewer rows, for a trial run")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part named {min(unknown)}")
