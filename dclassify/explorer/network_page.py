@@ -1,14 +1,15 @@
 """The page of a Bayes network."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dclassify.base import train
 from dclassify.bayes.forest import best_forest
+from dclassify.data.schema import Schema
 from dclassify.evaluation.passes import measure
 from dclassify.explorer.narrowing import OnAllColumns, network_without
-from dclassify.explorer.page import NAME_ROOM, Functions, Page, finite
-from dclassify.report.labels import shortened, with_short_names
+from dclassify.explorer.page import Functions, Page, finite
 from dclassify.trees.editing.leaving_out import Names, leaving_with, still_left_out
 from dclassify.trees.editing.opening import open_table
 
@@ -50,7 +51,7 @@ class NetworkPage(Page):
         model = self.model
         names, scores = model.schema_.names, model._link_scores()
         parents = model.network_.parents.tolist()
-        columns = zip(names, shortened(names, NAME_ROOM), parents, strict=True)
+        columns = zip(names, self._in_short(model.schema_).names, parents, strict=True)
         return super().state() | {
             "criterion": model.criterion,
             "threshold": model.threshold,
@@ -106,7 +107,7 @@ class NetworkPage(Page):
     def _table(self, column: str) -> dict[str, Any]:
         model = self.model
         position = model.schema_.position(column)
-        model.schema_ = with_short_names(model.schema_, NAME_ROOM)
+        model.schema_ = self._in_short(model.schema_)
         table = model.probability_table(model.schema_.names[position])
         shown = table[: max(10, SHOWN_CELLS // table.shape[1])]
         return {
@@ -115,6 +116,13 @@ class NetworkPage(Page):
             "probabilities": shown.to_numpy().tolist(),
             "hidden": len(table) - len(shown),
         }
+
+    def _in_short(self, schema: Schema) -> Schema:
+        """The columns of `schema`, which may be fewer than the table's, with short names."""
+        short = dict(
+            zip(self._identity().model.schema_.names, self._short_schema.columns, strict=True)
+        )
+        return replace(schema, columns=tuple(short[name] for name in schema.names))
 
     def _link(self, first: str, second: str) -> None:
         model = self.model

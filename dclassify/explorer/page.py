@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from dclassify.data.cells import spell
 from dclassify.data.table import Rows, Table
-from dclassify.report.labels import shortened
+from dclassify.report.labels import shortened, with_short_names
 from dclassify.store import save
 from dclassify.trees.editing.opening import Opened
 
@@ -31,6 +31,7 @@ class Page:
         self.lock = threading.Lock()
         self.version = 0
         self._opened = opened
+        self._short_schema = with_short_names(self.model.schema_, NAME_ROOM)
         self._samples: dict[str, tuple[Table, Rows]] = {"training": (opened.table, opened.kept)}
         self._caution = ""
         if opened.held_out is not None:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dclassify.explorer.page import NAME_ROOM, Functions, Page, finite
+from dclassify.explorer.page import Functions, Page, finite
 from dclassify.explorer.profiles import profile, usual_ranges
 from dclassify.io.writers import write_table
-from dclassify.report.labels import with_short_names
 from dclassify.trees.editing import TreeEditor
 from dclassify.trees.editing.counting import arriving_at, path_to
 from dclassify.trees.export.wording import Wording, bound_text, leaves_under
@@ -32,7 +31,6 @@ class TreePage(Page):
         self._table = self._editor._table
         self._curve: tuple[Tree | None, dict[str, Any]] = (None, {})
         self._start(self._table.opened, hasattr(model, "tree_"))
-        self._short_schema = with_short_names(self._table.schema, NAME_ROOM)
         self._ranges = self._table.run(usual_ranges(self._table.rows, self._editor._tree.value[0]))
 
     @property

@@ -6,6 +6,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -123,3 +124,29 @@ def test_the_command_refuses_other_models(table, tmp_path):
     dc.save(model, tmp_path / "bag.dcm")
     result = CliRunner().invoke(main, ["explore", str(tmp_path / "bag.dcm"), "t.csv"])
     assert "trees and Bayes networks, not a BaggingClassifier" in result.stderr
+
+
+def test_a_network_without_a_column_keeps_the_evidence_of_the_other_columns_gaps(table):
+    table = table.assign(note=table["noise"].where(table["target"] != "low") + 1)
+    with dc.Explorer(dc.NaiveBayesClassifier(links=None), table, "target") as explorer:
+        state = call(explorer.url + "edit/leave_out", {"version": 0, "column": "size"})[1]
+        assert call(explorer.url + "view/table", {"version": 1, "column": "note"})[0] == 200
+        link = {"version": 1, "first": "size", "second": "note"}
+        assert "left out" in call(explorer.url + "edit/link", link)[1]["error"]
+    rest = table.drop(columns="size")
+    fresh = dc.NaiveBayesClassifier(links=None).fit(rest, "target")
+    assert len(fresh.network_.gaps)
+    np.testing.assert_allclose(explorer.model.predict_proba(rest), fresh.predict_proba(rest))
+    assert state["measures"]["training"]["accuracy"] == pytest.approx(fresh.score(rest, "target"))
+
+
+def test_a_tree_of_many_classes_is_shown_and_edited(tmp_path):
+    X, y = np.arange(400)[:, None] * [1.0, -0.5] % 101, np.arange(400) % 100
+    with dc.Explorer(dc.DecisionTreeClassifier(max_depth=3).fit(X, y), X, y) as explorer:
+        edits = {"grow": {"node": 1}, "leave_out": {"column": "x1"}, "prune": {"ccp_alpha": 1e-3}}
+        for version, (name, arguments) in enumerate(edits.items()):
+            for view in ("family", "candidates"):
+                assert call(f"{explorer.url}view/{view}", {"version": version, "node": 0})[0] == 200
+            assert call(f"{explorer.url}edit/{name}", {"version": version, **arguments})[0] == 200
+    explorer.model.to_image(tmp_path / "tree.svg", max_depth=1)
+    assert "all rows" in (tmp_path / "tree.svg").read_text()
