@@ -18,7 +18,8 @@ from dclassify.trees.pruning import PruningPath, mean_errors
 from dclassify.trees.tree import Tree
 
 LABELLED_NODES = 4_000  # in the map, from the root down
-SHOWN_LEVELS, HINTED_LEVELS = 3, 40  # of a condition, and of the hint over it
+MAP_ROOM, CARD_ROOM = 40, 68  # for a condition, in columns of text
+HINTED_LEVELS = 40
 SHOWN_CANDIDATES = 200
 SLIDER_STOPS = 40
 
@@ -56,7 +57,9 @@ class TreePage(Page):
                 "tone": (
                     np.max(tree.value[:], axis=1).round(3) if has_classes else tree.value[:, 0]
                 ).tolist(),
-                "labels": [words.label(node, 3) for node in range(len(tree))[:LABELLED_NODES]],
+                "labels": [
+                    words.brief_label(node, MAP_ROOM) for node in range(len(tree))[:LABELLED_NODES]
+                ],
             },
         }
 
@@ -108,7 +111,7 @@ class TreePage(Page):
             return [self._card(tree, each) | {"leaves": int(n_leaves[each])} for each in nodes]
 
         return {
-            "path": [[each, words.label(each, 2)] for each in path],
+            "path": [[each, words.brief_label(each, MAP_ROOM)] for each in path],
             "parent": cards(path[-2:-1]),
             "siblings": cards(tree.children(path[-2]) if node else [0]),
             "children": cards(tree.children(node)),
@@ -144,7 +147,7 @@ class TreePage(Page):
     def _card(self, tree: Tree, node: int) -> dict[str, Any]:
         return {
             "node": node,
-            "label": Wording(tree, self._short_schema).label(node, SHOWN_LEVELS),
+            "label": Wording(tree, self._short_schema).brief_label(node, CARD_ROOM),
             "fullLabel": self._table.words(tree).label(node, HINTED_LEVELS),
             "rows": tree.rows[node],
             "weight": tree.weight[node],

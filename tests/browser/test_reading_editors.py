@@ -131,3 +131,18 @@ def test_a_network_is_edited_by_keyboard_and_leaves_a_column_out(sized_tab, mess
     fresh = dc.NaiveBayesClassifier([("size", "colour")]).fit(rest, "target")
     np.testing.assert_allclose(saved.predict_proba(rest), fresh.predict_proba(rest))
     assert accuracy.startswith(f"{(fresh.predict(rest) == rest['target']).mean():.2%}")
+
+
+def test_a_boolean_column_reads_as_true_or_false(sized_tab):
+    table = pd.DataFrame({"member": [True, False] * 20, "count": [1, 0] * 19 + [0, 1]})
+    with dc.Explorer(dc.DecisionTreeClassifier(), table, ["y", "n"] * 19 + ["y"] * 2) as explorer:
+        sized_tab.open(explorer.url)
+        assert sorted(sized_tab.texts("#candidates .branch > :first-child")) == [
+            *("count <= 0.5", "count > 0.5", "member = false", "member = true")
+        ]
+        sized_tab.click("[data-key='Split member']")
+    rules = explorer.model.to_rules()
+    assert rules.set_index("rule")["predicted"].to_dict() == {
+        "member = false": "n",
+        "member = true": "y",
+    }

@@ -45,10 +45,9 @@ export function valueBar(value) {
 }
 
 /** A line's rows and bar, with the first mean too if the targets are numbers. */
-export const branchFigures = ({ rows, value }) => [
+export const branchFigures = ({ rows, value }) => html("span", { class: "figures" },
   html("span", {}, hasClasses() ? count(rows) : `${counted(rows, "row")}, mean ${number(value[0])}`),
-  valueBar(value),
-];
+  valueBar(value));
 
 function valueLines({ value, weight }) {
   const line = (mark, name, ...figures) =>

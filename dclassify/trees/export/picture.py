@@ -64,7 +64,7 @@ class _Picture:
         rows = _rows_of_nodes(tree, max_depth)
         nodes = range(len(rows))
         words = Wording(tree, with_short_names(words.schema, NAME_ROOM))
-        self.headings = [_heading(words, node) for node in nodes]
+        self.headings = [words.brief_label(node, USUAL_ROOM) for node in nodes]
         self.answers = self._answers(words, nodes)
         n_leaves = leaves_under(tree)
         is_folded = (n_leaves > 1) & (tree.first_child >= len(nodes))
@@ -161,12 +161,6 @@ def _rows_of_nodes(tree: Tree, max_depth: int | None) -> Floats:
         if children := tree.children(node):
             rows[node] = (rows[children[0]] + rows[children[-1]]) / 2
     return rows
-
-
-def _heading(words: Wording, node: int) -> str:
-    """The condition, with as many levels as fit."""
-    labels = [words.label(node, most_levels) for most_levels in (8, 5, 3, 2, 1)]
-    return next((label for label in labels if width(label) <= USUAL_ROOM), labels[-1])
 
 
 def _caption(tree: Tree, n_drawn: int) -> str:

@@ -11,6 +11,7 @@ from dclassify.data.cells import printable, spell
 from dclassify.data.schema import Column, Schema
 from dclassify.data.types import Integers
 from dclassify.discrete.wording import time_text
+from dclassify.report.labels import width
 from dclassify.trees.export import LISTED_LEVELS
 from dclassify.trees.tree import Tree
 
@@ -48,6 +49,9 @@ class Condition:
             return (
                 f"{name} = {shown[0]}" if len(shown) == 1 else f"{name} in {{{', '.join(shown)}}}"
             )
+        truths = [each for each in (False, True) if self.low < each <= self.high]
+        if self.column.is_boolean and len(truths) == 1:
+            return f"{name} = {str(truths[0]).lower()}"
         low, high = (bound_text(bound, self.column) for bound in (self.low, self.high))
         if math.isinf(self.high):
             return f"{name} is known" if math.isinf(self.low) else f"{name} > {low}"
@@ -75,6 +79,13 @@ class Wording:
 
     def label(self, node: int, most_levels: int | None = LISTED_LEVELS) -> str:
         return self.condition(node).text(most_levels) if node else ROOT
+
+    def brief_label(self, node: int, room: int) -> str:
+        """The label with as many levels as fit in `room` columns. Nothing else is left out."""
+        if not node:
+            return ROOT
+        texts = list(map(self.condition(node).text, (8, 5, 3, 2, 1)))
+        return next((text for text in texts if width(text) <= room), texts[-1])
 
     def rules(self) -> Iterator[tuple[int, list[Condition]]]:
         """Each leaf, with one condition for each column on its path."""
