@@ -24,7 +24,9 @@ def value_labels(coding: Coding, position: int, column: Column) -> list[str]:
 
 
 def interval_text(low: float, high: float, column: Column) -> str:
-    """Such as "<= 3", "in (3, 7.5]" or "> 7.5"."""
+    """Such as "<= 3", "in (3, 7.5]", "> 7.5" or "= true"."""
+    if column.is_boolean and (low < 0 <= high) != (is_true := low < 1 <= high):
+        return "= true" if is_true else "= false"
     if math.isinf(low):
         return "is known" if math.isinf(high) else f"<= {_bound_text(high, column)}"
     if math.isinf(high):

@@ -66,6 +66,7 @@ class _KNeighbors(Predictor):
 
     @property
     def n_samples_fit_(self) -> int:
+        """The number of training rows of positive weight."""
         return sum(block.n_rows for block in self.blocks_)
 
     def _votes(self, block: Block) -> Floats:

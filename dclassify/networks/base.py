@@ -78,6 +78,7 @@ class Network(Checkpointed, Predictor):
 
     @property
     def n_iter_(self) -> int:
+        """The number of epochs or iterations that ran."""
         return len(self.history_)
 
     def _check_parameters(self) -> None:

@@ -36,6 +36,15 @@ class Limits:
     max_candidates: int
     prune: bool
 
+    @property
+    def grown_length(self) -> int:
+        """The most conditions of a rule that covering grows, or 0 if it is to grow none."""
+        if not self.prune or self.min_support != "auto":
+            return 0
+        if self.max_length is None or isinstance(self.max_length, str):
+            return AUTOMATIC_GROWN_LENGTH
+        return int(self.max_length)
+
     def supports(self, tally: Tally) -> Floats:
         """The least support of a rule for each class."""
         totals = tally.totals
@@ -78,16 +87,9 @@ def mine(tally: Tally, coding: Coding, limits: Limits) -> Job[RuleSet]:
     rules = search.rules(conditions, tally).ranked()
     if limits.prune:
         rules = yield from _pruned(tally, rules, limits.min_confidence)
-    if (
-        limits.prune
-        and limits.min_support == "auto"
-        and len(slots)
-        and tally.rows.schema.revision > 1
-    ):
-        length = (
-            AUTOMATIC_GROWN_LENGTH if limits.max_length in ("auto", None) else limits.max_length
-        )
-        wanted = (supports * totals.sum(), limits.min_confidence, int(length))
+    # A job that began under the first revision ends as it would have, without grown rules.
+    if limits.grown_length and len(slots) and tally.rows.schema.revision > 1:
+        wanted = (supports * totals.sum(), limits.min_confidence, limits.grown_length)
         extended = yield from Covering(tally, coding, margins, *wanted).extend(rules)
         if len(extended) > len(rules):
             rules = yield from _pruned(tally, extended, limits.min_confidence)

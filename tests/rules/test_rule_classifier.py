@@ -42,6 +42,15 @@ def test_a_rule_can_test_for_a_gap(known, tmp_path):
     assert "is missing" not in ignoring.describe()
 
 
+def test_a_condition_on_a_boolean_says_true_or_false():
+    X = pd.DataFrame({"member": np.arange(100) < 50})
+    model = dc.RuleClassifier().fit(X, np.where(np.arange(100) < 47, "p", "q"))
+    assert model.predict_table(X)["premise"][[0, 99]].tolist() == [
+        "member = true",
+        "member = false",
+    ]
+
+
 def test_rules_on_the_weekday_apply_from_their_table_alone(tmp_path):
     X = pd.DataFrame({"sold": pd.date_range("2024-01-01", periods=280)})
     y = np.where(X["sold"].dt.day_of_week > 4, "weekend", "workday")
