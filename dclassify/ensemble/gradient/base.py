@@ -41,6 +41,7 @@ class GradientBoosting(Checkpointed, Predictor):
     """A row's raw scores are `baseline_ + tree_weight_ *` the sum of its leaves in `forest_`."""
 
     model_name = "gradient-boosting"
+    _predicts_with_blas = False
 
     loss: str
     n_estimators: Any

@@ -149,10 +149,7 @@ def _recipes(problem: Problem, n_before: int, measures: Measures) -> np.ndarray:
     recipes["gradient_scale"] = MAX_GRADIENT / peaks[:, 0]
     recipes["curvature_scale"] = MAX_CURVATURE / peaks[:, 1]
     recipes["noise"] = sums[:, 0] / (sums[:, 1] + _LEAST_PEAK)
-    recipes["doubt"] = plan.doubt * recipes["noise"]
     recipes["l2"], recipes["subsample"] = plan.l2, plan.subsample
-    if plan.relative_l2:
-        recipes["l2"] = plan.relative_l2 * sums[:, 1] / problem.n_rows + 1e-3
     recipes["max_features"], recipes["max_depth"] = plan.max_features, plan.depth_limit
     recipes["random_cuts"] = (n_before + trees) * plan.random_cuts % 1 < plan.random_cuts
     return recipes

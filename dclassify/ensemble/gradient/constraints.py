@@ -85,7 +85,6 @@ def make_rules(
         max_leaves=max(2, int(min(limits))),
         best_first=plan.max_leaves is not None,
         splits_per_step=int(np.clip(CELLS_PER_STEP // offsets[-1], 1, MAX_SPLITS_PER_STEP)),
-        penalty=plan.penalty,
     )
 
 

@@ -5,6 +5,8 @@ column they are running sums, so a cell describes the left side of a cut. The la
 node's totals; what a column's last bin lacks of them belongs to its gaps.
 """
 
+import threading
+
 import numpy as np
 
 from dclassify.data.bins import MISSING
@@ -19,9 +21,17 @@ AHEAD = 24  # rows between asking for a row's bins and reading them
 STRIDE = 264  # cells from column to column; at 256, equal bins would compete for one line of cache
 
 
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.space = np.zeros((3, PANEL * STRIDE), np.int64)
+
+
+_PER_THREAD = _PerThread()
+
+
 def counting_space() -> Integers:
     """Packed cells, which each use leaves at zero, their running sums, and a run's words."""
-    return np.zeros((3, PANEL * STRIDE), np.int64)
+    return _PER_THREAD.space
 
 
 @inlined

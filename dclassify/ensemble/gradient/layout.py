@@ -33,7 +33,6 @@ RECIPE = np.dtype(
         ("gradient_scale", "f8"),  # integer units per unit
         ("curvature_scale", "f8"),
         ("noise", "f8"),  # the gain that one split on a useless column is expected to have
-        ("doubt", "f8"),  # the gain at which a split has half of its effect on the leaves
         ("l2", "f8"),
         ("subsample", "f8"),
         ("max_features", "f8"),
@@ -58,7 +57,6 @@ class Rules(NamedTuple):
     max_leaves: int
     best_first: bool
     splits_per_step: int
-    penalty: float
 
 
 class Gradients(NamedTuple):

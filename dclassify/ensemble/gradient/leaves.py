@@ -29,7 +29,7 @@ def finish_round(
     max_step: float,
 ) -> Round:
     """The round from its trees' nodes and leaf sums, both trees by nodes. It overwrites them."""
-    roots, steps = np.zeros(len(nodes) + 1, np.int64), np.empty((nodes.shape[1], 4))
+    roots, steps = np.zeros(len(nodes) + 1, np.int64), np.empty((nodes.shape[1], 3))
     joined = nodes.reshape(-1)
     _set_values(nodes, sums, recipes, monotone, rate, max_step, steps, joined, roots)
     return Round(joined[: roots[-1]].copy(), roots)
@@ -56,8 +56,7 @@ def _set_values(
         for node in range(size - 1, -1, -1):
             gradient = sums[node, 0] / (recipe["gradient_scale"] * FINE)
             curvature = (sums[node, 1] + 1) / (recipe["curvature_scale"] * FINE)
-            step = min(max(gradient / (curvature + recipe["l2"]), -max_step), max_step)
-            steps[node, 0] = steps[node, 3] = step
+            steps[node, 0] = gradient / (curvature + recipe["l2"])
             for part in range(sums.shape[1] if node else 0):
                 sums[nodes[node]["parent"], part] += sums[node, part]
         steps[0, 1], steps[0, 2] = -max_step, max_step
@@ -66,9 +65,6 @@ def _set_values(
             nodes[node]["value"] = rate * min(max(steps[node, 0], low), high)
             nodes[node]["cover"] = sums[node, 2] / FINE
             if left:
-                trust = nodes[node]["gain"] / (nodes[node]["gain"] + recipe["doubt"] + 1e-300)
-                for child in range(left, left + 2):
-                    steps[child, 0] = steps[node, 0] + trust * (steps[child, 3] - steps[node, 3])
                 middle = min(max((steps[left, 0] + steps[left + 1, 0]) / 2, low), high)
                 sign = monotone[nodes[node]["column"]]
                 steps[left, 1] = middle if sign < 0 else low

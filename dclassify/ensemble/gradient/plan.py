@@ -43,9 +43,6 @@ class Plan:
     subsample: float
     max_bins: int
     random_cuts: float  # the share of the trees
-    penalty: float = 0.5
-    doubt: float = 0.0
-    relative_l2: float = 0.0
 
     @property
     def depth_limit(self) -> int:

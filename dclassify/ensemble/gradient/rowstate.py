@@ -21,6 +21,7 @@ from dclassify.ensemble.gradient.quantising import measure
 _BUCKET_SHIFT, _N_BUCKETS = 21, 2**10
 _LEAST_RESIDUAL = 1e-6  # of the target's scale; smaller ones are rounding errors
 
+_NO_SINGLES, _NO_LEAVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.uint16)
 _NOTHING_WANTED = np.empty((0, 2), np.int64)
 _NO_COUNTING = np.empty(0, np.int64), np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
@@ -98,6 +99,11 @@ class RowState:
         advance_rows(
             rows, tree, recipe, nodes, 0, placement, _NOTHING_WANTED, *_NO_COUNTING, unused
         )
+
+
+def without_gradients(bins: Bytes) -> Gradients:
+    """Enough to move rows and count them, once their words are made."""
+    return Gradients(bins, 0, _NO_SINGLES, _NO_SINGLES, _NO_SINGLES, _NO_LEAVES)
 
 
 def new_placement(n_rows: int, n_nodes: int) -> Placement:

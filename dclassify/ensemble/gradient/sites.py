@@ -7,8 +7,8 @@ would cost more than the work, so its bins are gathered once and each tree is on
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,16 +27,17 @@ from dclassify.engine import (
 from dclassify.ensemble.gradient.features import Features
 from dclassify.ensemble.gradient.growth import Growth, advance_rows, advance_tree, grow_trees
 from dclassify.ensemble.gradient.histograms import counting_space
-from dclassify.ensemble.gradient.layout import Rules
+from dclassify.ensemble.gradient.layout import Placement, Rules
 from dclassify.ensemble.gradient.leaves import Round
 from dclassify.ensemble.gradient.losses import Loss
 from dclassify.ensemble.gradient.plan import Plan
-from dclassify.ensemble.gradient.rowstate import RowState, new_placement
+from dclassify.ensemble.gradient.rowstate import RowState, new_placement, without_gradients
 from dclassify.ensemble.gradient.splits import SearchSpace
 
 T = TypeVar("T")
 
 CELLS_PER_THREAD = 2**16  # of the trees that one thread grows; fewer do not pay for waking it
+_NO_SUMS, _NO_HISTOGRAMS = np.empty((0, 0), np.int64), np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,9 @@ class Gathered:
                 memory = self._spare_memory.pop()
             except IndexError:
                 placement = new_placement(len(self.bins), nodes.shape[1])
-                memory = (*_tree_memory(self.problem), placement, counting_space())
-            grow_trees(rows, np.arange(len(nodes))[share], recipes, rules, *memory, nodes, sums)
+                memory = (*_tree_memory(self.problem), placement)
+            trees = np.arange(len(nodes))[share]
+            grow_trees(rows, trees, recipes, rules, *memory, counting_space(), nodes, sums)
             self._spare_memory.append(memory)
 
         parallel_map(grow_share, thread_shares(len(nodes), -(-CELLS_PER_THREAD // self.bins.size)))
@@ -149,8 +151,13 @@ class InBlocks:
         return sums
 
 
-class _Step(NamedTuple):
-    """What a growing tree asks of each block."""
+@dataclass(frozen=True)
+class _Step:
+    """What a growing tree asks of each block.
+
+    A table beyond memory is read from disk in every step. So the steps between a tree's first and
+    last leave the rows' scores where they are, and store only the rows' new order.
+    """
 
     rounds: Rounds
     spread: Singles
@@ -160,48 +167,60 @@ class _Step(NamedTuple):
     wanted: Integers
 
     def count(self, histograms: Floats, block: Block) -> None:
-        self._advance(block, histograms, np.empty((0, 0), np.int64))
+        self._advance(block, None, histograms, _NO_SUMS)
 
     def sum_leaves(self, sums: Integers, block: Block) -> None:
-        state = self._advance(block, np.empty((0, 0, 0)), sums)
+        state = self._derived_state(block)
+        self._advance(block, state, _NO_HISTOGRAMS, sums)
         state.leaves_round[self.tree] = len(self.rounds)
         block.keep("rows", state, self.rounds.space)
 
-    def _advance(self, block: Block, histograms: Floats, sums: Integers) -> RowState:
-        space, key = self.rounds.space, (len(self.rounds), self.tree)
-        problem: Problem = space[0]
-        state, bins = _state_of(block, space), problem.features.of(block, space)
+    @cached_property
+    def _writable(self) -> tuple[np.ndarray, ...]:
+        """Arrays arrive read-only on other workers, and the kernel would be compiled anew."""
+        return self.recipe.copy(), self.nodes.copy(), self.wanted.copy()
+
+    def _derived_state(self, block: Block) -> RowState:
+        space = self.rounds.space
+        state = _state_of(block, space)
         if state.n_derived != len(self.rounds):
-            state.derive(bins, self.rounds, self.spread)
+            state.derive(space[0].features.of(block, space), self.rounds, self.spread)
             block.keep("rows", state, space)
-        placed_for, n_placed, placement = block.recall("placement", space) or (None, 0, None)
-        if placement is None:
-            placement = new_placement(len(block), 2 * problem.rules.max_leaves)
-        if placed_for != key or n_placed >= len(self.nodes):  # another tree, or a repeated pass
-            n_placed = 0
-        recipe, nodes, wanted = (np.require(each, None, ["C", "A", "W"]) for each in self[3:])
-        rows, counting = state.gradients(bins), (problem.rules.offsets, counting_space())
-        advance_rows(
-            rows,
-            self.tree,
-            recipe[0],
-            nodes,
-            n_placed,
-            placement,
-            wanted,
-            *counting,
-            histograms,
-            sums,
-        )
-        block.keep("placement", (key, len(nodes), placement), space)
         return state
+
+    def _advance(
+        self, block: Block, state: RowState | None, histograms: Floats, sums: Integers
+    ) -> None:
+        space, (recipe, nodes, wanted) = self.rounds.space, self._writable
+        problem: Problem = space[0]
+        bins = problem.features.of(block, space)
+        placement, n_placed = self._placement(block)
+        if state is None and not n_placed:
+            state = self._derived_state(block)
+        rows = without_gradients(bins) if state is None else state.gradients(bins)
+        placing = recipe[0], nodes, n_placed, placement
+        counting = wanted, problem.rules.offsets, counting_space(), histograms
+        advance_rows(rows, self.tree, *placing, *counting, sums)
+        if not n_placed:
+            block.keep("words", placement.words, space)
+        progress = np.array([len(self.rounds), self.tree, len(nodes)])
+        block.keep("order", (progress, placement.order, placement.ranges), space)
+
+    def _placement(self, block: Block) -> tuple[Placement, int]:
+        """The block's placement, and for how many of this tree's nodes it holds."""
+        space = self.rounds.space
+        words, kept = block.recall("words", space), block.recall("order", space)
+        if words is None or kept is None:
+            return new_placement(len(block), 2 * space[0].rules.max_leaves), 0
+        n_rounds, tree, n_placed = kept[0].tolist()
+        # A pass is repeated when a worker is lost, and may find the rows too far on.
+        holds = (n_rounds, tree) == (len(self.rounds), self.tree) and n_placed < len(self.nodes)
+        return Placement(words, *kept[1:]), n_placed if holds else 0
 
 
 def _tree_memory(problem: Problem) -> tuple[Growth, SearchSpace]:
-    rules = problem.rules
-    return Growth.allocate(rules, problem.plan.depth_limit), SearchSpace.allocate(
-        len(rules.sources)
-    )
+    growth = Growth.allocate(problem.rules, problem.plan.depth_limit)
+    return growth, SearchSpace.allocate(len(problem.rules.sources))
 
 
 def _state_of(block: Block, space: Workspace) -> RowState:

@@ -14,6 +14,7 @@ from dclassify.ensemble.gradient.layout import GAP_LEVEL, Rules
 from dclassify.jit import inlined, subroutine
 
 LEVEL_SMOOTHING = 10  # average rows, which pull a level towards its node when levels are sorted
+LEVEL_PENALTY = 0.5  # for each level beyond two, in the gains that a useless split has by chance
 
 
 class SearchSpace(NamedTuple):
@@ -131,16 +132,12 @@ def search(
         if n_wanted <= n_allowed and _uniform(space.random) * (n_allowed + 1) >= n_wanted:
             continue
         n_wanted -= 1
-        sums, start, stop, penalty = (
-            histogram,
-            rules.offsets[column],
-            rules.offsets[column + 1],
-            0.0,
-        )
+        sums, penalty = histogram, 0.0
+        start, stop = rules.offsets[column], rules.offsets[column + 1]
         if rules.is_category[column]:
             sums, start, stop = space.ordered, 0, _sort_levels(histogram, start, stop, space)
             # Sorting finds a gain in any column of many levels, so they must gain more.
-            penalty = rules.penalty * max(stop - 2, 0) * recipe["noise"] * unit
+            penalty = LEVEL_PENALTY * max(stop - 2, 0) * recipe["noise"] * unit
         gaps = (g - sums[0, stop - 1], h - sums[1, stop - 1], n - sums[2, stop - 1])
         first, end, sign = start, stop, rules.monotone[column]
         if recipe["random_cuts"]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dclassify.data.binning import Zones, assign
 from dclassify.data.types import Bytes, Codes, Floats, Integers
 from dclassify.jit import inlined, nonallocating_kernel
 
@@ -54,17 +55,32 @@ def survey(
 
 
 @nonallocating_kernel
-def fill_tiles(bins: Bytes, tiles: Bytes) -> None:
-    """Turn rows by features into tiles. Adding 1 moves the code of a gap from 255 to 0."""
-    for index in range(len(tiles)):
-        rows = bins[index * TILE : (index + 1) * TILE]
-        for feature in range(bins.shape[1]):
-            above = tiles[index, 2 * feature * TILE :]
-            below = tiles[index, (2 * feature + 1) * TILE :]
-            for row in range(len(rows)):
-                above[row] = rows[row, feature]
-            for row in range(len(rows)):
-                below[row] = above[row] + 1
+def fill_tiles(
+    strip: Floats,
+    first_row: int,
+    columns: Integers,
+    cuts: Floats,
+    zones: Zones,
+    found: np.ndarray,
+    bins: Bytes,
+    tiles: Bytes,
+) -> None:
+    """Encode a strip of rows. `found` and `bins` are working memory for one feature."""
+    for feature in range(len(columns)):
+        own, column = slice(feature, feature + 1), columns[feature]
+        own_zones = Zones(zones.scale[own], zones.first_bin[own], zones.most_cuts[own])
+        assign(strip[column : column + 1], cuts[own], own_zones, found, bins)
+        done = 0
+        while done < len(bins):
+            index, place = divmod(first_row + done, TILE)
+            codes = bins[done : done + TILE - place]
+            above = tiles[index, 2 * feature * TILE + place :]
+            for row in range(len(codes)):
+                above[row] = codes[row, 0]
+            below = above[TILE:]
+            for row in range(len(codes)):
+                below[row] = above[row] + 1  # this moves the code of a gap from 255 to 0
+            done += len(codes)
 
 
 @inlined

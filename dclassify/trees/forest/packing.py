@@ -63,16 +63,15 @@ class PackedForest:
 
     def encode(self, block: Block) -> Bytes:
         """The block's codes: tiles by features by rows."""
-        n_features = len(self._cuts)
-        bins = np.empty((len(block), n_features), np.uint8)
+        tiles = np.empty((-(-len(block) // TILE), max(1, 2 * len(self._cuts)) * TILE), np.uint8)
         for rows, strip in block.strips():
-            values = strip[self._sources]
-            for feature, lookup in self._lookups:
-                values[feature] = lookup.apply(values[feature])
-            found = np.empty(strip.shape[1], np.uint32)
-            binning.assign(values, self._cuts, self._zones, found, bins[rows])
-        tiles = np.empty((-(-len(block) // TILE), max(1, 2 * n_features) * TILE), np.uint8)
-        kernels.fill_tiles(bins, tiles)
+            if self._lookups:
+                strip = np.vstack(
+                    [strip, *(each.apply(strip[each.column]) for each in self._lookups)]
+                )
+            scratch = np.empty(strip.shape[1], np.uint32), np.empty((strip.shape[1], 1), np.uint8)
+            features = self._columns, self._cuts, self._zones
+            kernels.fill_tiles(strip, rows.start, *features, *scratch, tiles)
         return tiles
 
     def add(self, tiles: Bytes, totals: Floats, trees: range | None = None) -> None:
@@ -97,10 +96,8 @@ class PackedForest:
         )
 
     def _use_features(self, forest: Any, columns: Integers, cuts: Floats) -> None:
-        n, n_given = len(columns), len(forest.n_levels) - len(forest.lookups)
-        self._sources, self._cuts = forest.sources[columns], cuts
-        derived = np.flatnonzero(columns >= n_given).tolist()
-        self._lookups = [(each, forest.lookups[columns[each] - n_given]) for each in derived]
+        self._columns, self._cuts, self._lookups = columns.astype(np.int64), cuts, forest.lookups
+        n = len(columns)
         first_bin = np.empty((n, binning.ZONES), np.uint8)
         self._zones = binning.Zones(np.empty(n), first_bin, np.empty(n, np.int64))
         binning.find_zones(cuts, 1 + (cuts < np.inf).sum(axis=1), self._zones)
