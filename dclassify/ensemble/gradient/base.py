@@ -92,11 +92,13 @@ class GradientBoosting(Checkpointed, Predictor):
 
     @property
     def baseline_(self) -> Floats:
+        """Each output's raw score before the first tree."""
         shift, factor = self.loss_.score_units
         return shift + factor * self.loss_.start
 
     @property
     def tree_weight_(self) -> float:
+        """The factor that turns a leaf's value into raw score."""
         return self.loss_.score_units[1] / self.n_folds_
 
     @property

@@ -17,6 +17,8 @@ MAX_ROUNDS = 100_000
 MAX_FOLDS = 50
 MAX_DEPTH = 40
 MIN_ROWS_TO_HOLD_OUT = 20
+SMALL_TABLE_ROWS = 5000  # up to here, more random trees average into a better model
+RATE = 0.1
 RANDOM_CUT_SHARES = {"best": 0.0, "mixed": 0.5, "random": 1.0}
 
 
@@ -94,8 +96,9 @@ def make_plan(model: Any, shape: Shape, has_eval_set: bool) -> Plan:
         raise ValueError("Give eval_set or validation_fraction, not both.")
     n_members = given("n_folds", _n_folds(shape) if holds_out and not has_share else 1)
     share = given("validation_fraction", min(0.1, 1e5 / n_rows) if holds_out else 0.0)
-    rate = given("learning_rate", _rate(shape) if stops else 0.1)
+    rate, is_small = given("learning_rate", RATE), n_rows <= SMALL_TABLE_ROWS
     is_sized = model.max_depth != AUTO or model.max_leaf_nodes != AUTO
+    max_features = given("max_features", 0.4 if is_small else 0.5)
     return Plan(
         n_rounds=given("n_estimators", 3000 if stops else 100),
         rate=float(rate),
@@ -105,25 +108,24 @@ def make_plan(model: Any, shape: Shape, has_eval_set: bool) -> Plan:
         held_out_share=share if n_members == 1 else 0.0,
         max_depth=given("max_depth", None),
         max_leaves=given("max_leaf_nodes", None if is_sized else _n_leaves(shape)),
-        min_leaf=int(given("min_samples_leaf", 3)),
+        min_leaf=int(given("min_samples_leaf", 2 if is_small else 3)),
         l2=float(given("l2_regularization", 1.0)),
-        max_features=_share_of_columns(given("max_features", 0.5), shape.n_columns),
-        subsample=float(given("subsample", 0.8)),
-        max_bins=int(given("max_bins", MAX_BINS if n_rows > 5000 else 64)),
-        random_cuts=RANDOM_CUT_SHARES[given("splitter", "mixed")],
+        max_features=_share_of_columns(max_features, shape.n_columns),
+        subsample=float(given("subsample", 0.6 if is_small else 0.8)),
+        max_bins=int(given("max_bins", 128 if is_small else MAX_BINS)),
+        random_cuts=RANDOM_CUT_SHARES.get(model.splitter, 0.8 if is_small else 0.5),
     )
 
 
 def _n_folds(shape: Shape) -> int:
-    return min(5, max(1, shape.n_rows)) if shape.n_rows * shape.n_outputs <= 50_000 else 1
-
-
-def _rate(shape: Shape) -> float:
-    return 0.1
+    """More folds leave each model more rows, and cost little while rows are few."""
+    n_scores = shape.n_rows * shape.n_outputs
+    return min(shape.n_rows, 8 if n_scores <= 2500 else 5 if n_scores <= 50_000 else 1)
 
 
 def _n_leaves(shape: Shape) -> int:
-    return int(min(128, max(6, math.sqrt(shape.n_rows) / 3)))
+    root = math.sqrt(shape.n_rows)
+    return int(min(128, max(6, min(root / 2, 24), root / 3)))
 
 
 def _share_of_columns(max_features: Any, n_columns: int) -> float:
