@@ -130,7 +130,7 @@ def memory(options):
 
 
 def awkward(options):
-    """Gaps that decide the label, a rare tail, and a column of random codes."""
+    """Gaps that decide the label, a rare tail, random codes, and very many levels."""
     random = np.random.default_rng(0)
     labels = random.integers(0, 2, 4000)
     gaps = pd.DataFrame({"x": np.where(labels, np.nan, random.normal(size=4000))})
@@ -153,7 +153,11 @@ def awkward(options):
     )
     importances = model.feature_importances_
     figures["code, rank"] = f"{(importances >= importances[-1]).sum()} of {len(importances)}"
-    print_table("Awkward columns, at the defaults", [figures])
+    levels = random.integers(0, 100_000, 600_000)
+    X, y = pd.DataFrame({"level": pd.Series(levels).map("c{}".format)}), levels % 2
+    model = ours_at_equal_settings(10).fit(X[:500_000], y[:500_000])
+    figures["100,000 levels, accuracy"] = model.score(X[500_000:], y[500_000:])
+    print_table("Awkward columns", [figures])
 
 
 def fit_files(files, n_rounds, start):

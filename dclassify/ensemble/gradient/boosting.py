@@ -59,7 +59,8 @@ def boost(
     """The rounds to keep, the earlier ones included, and the two losses after each new one."""
     plan, course = problem.plan, Course(len(earlier), len(earlier))
     is_over = partial(_is_over, plan.n_rounds, plan.patience)
-    with workspace() as space, progress(plan.n_rounds, "boosting", "round", len(earlier)) as bar:
+    total = None if plan.patience else plan.n_rounds  # an early stop cannot be foreseen
+    with workspace() as space, progress(total, "boosting", "round", len(earlier)) as bar:
         for item in (problem, *earlier):
             space.append(item)
         if earlier and plan.patience:

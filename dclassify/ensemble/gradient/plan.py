@@ -18,7 +18,7 @@ MAX_FOLDS = 50
 MAX_DEPTH = 40
 MIN_ROWS_TO_HOLD_OUT = 20
 SMALL_TABLE_ROWS = 5000  # up to here, more random trees average into a better model
-RATE = 0.1
+RATE, MAX_RATE = 0.1, 0.25
 RANDOM_CUT_SHARES = {"best": 0.0, "mixed": 0.5, "random": 1.0}
 
 
@@ -96,7 +96,8 @@ def make_plan(model: Any, shape: Shape, has_eval_set: bool) -> Plan:
         raise ValueError("Give eval_set or validation_fraction, not both.")
     n_members = given("n_folds", _n_folds(shape) if holds_out and not has_share else 1)
     share = given("validation_fraction", min(0.1, 1e5 / n_rows) if holds_out else 0.0)
-    rate, is_small = given("learning_rate", RATE), n_rows <= SMALL_TABLE_ROWS
+    rate = given("learning_rate", _rate(shape) if stops else RATE)
+    is_small = n_rows <= SMALL_TABLE_ROWS
     is_sized = model.max_depth != AUTO or model.max_leaf_nodes != AUTO
     max_features = given("max_features", 0.4 if is_small else 0.5)
     return Plan(
@@ -121,6 +122,11 @@ def _n_folds(shape: Shape) -> int:
     """More folds leave each model more rows, and cost little while rows are few."""
     n_scores = shape.n_rows * shape.n_outputs
     return min(shape.n_rows, 8 if n_scores <= 2500 else 5 if n_scores <= 50_000 else 1)
+
+
+def _rate(shape: Shape) -> float:
+    """Many rows make each step surer and each round dearer, so the steps grow."""
+    return min(MAX_RATE, RATE * max(1.0, shape.n_rows * shape.n_outputs / 200_000) ** 0.25)
 
 
 def _n_leaves(shape: Shape) -> int:

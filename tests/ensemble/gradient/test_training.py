@@ -8,9 +8,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import log_loss
 
 import dclassify as dc
+from dclassify.cli import main
 from dclassify.data.table import Table
 from dclassify.ensemble.gradient import boosting
 
@@ -137,6 +139,11 @@ def test_a_damaged_model_is_refused(table, tmp_path, name, damage):
         dc.load(tmp_path / "model.dcm")
 
 
-def test_the_plot_has_both_curves(table):
-    lines = Classifier().fit(table, "target").plot_history().get_legend().get_texts()
+def test_the_command_reports_both_curves(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table.to_parquet("t.parquet")
+    line = "train t.parquet --target target --model gradient-boosting --out m.dcm --report m.html"
+    assert CliRunner().invoke(main, line.split()).exit_code == 0
+    assert "validation" in (tmp_path / "m.html").read_text()
+    lines = dc.load("m.dcm").plot_history().get_legend().get_texts()
     assert [line.get_text() for line in lines] == ["training loss", "validation loss"]
