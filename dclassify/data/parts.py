@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from dclassify.data.types import Floats
 Features: TypeAlias = pd.DataFrame | np.ndarray | SparseRows  # an array only if it is all numbers
 
 TARGET, WEIGHT, TIME = "target", "sample_weight", "time"
+MAX_JOINED_CELLS = 2**23
 
 
 class Part(NamedTuple):
@@ -176,10 +178,14 @@ def encode_features(
     positions = [position for position, _ in places]
     panels: list[Any]
     if isinstance(features, pd.DataFrame) or any(c.kind != "number" for c in schema.columns):
-        panels = [
-            _encode_column(features, *place, column, schema.revision)[:, None]
-            for place, column in zip(places, schema.columns, strict=True)
-        ]
+        panels = []
+        for run in _runs_of_numbers(features, positions, schema):
+            (position, part), column = places[run[0]], schema.columns[run[0]]
+            if isinstance(features, pd.DataFrame) and run[1:]:
+                panels.append(features.iloc[:, position : position + len(run)].to_numpy())
+            else:
+                values = _encode_column(features, position, part, column, schema.revision)
+                panels.append(values[:, None])
     elif isinstance(features, SparseRows):
         panels = [features[:, positions]]
     else:
@@ -190,6 +196,25 @@ def encode_features(
         own = names[first : (first := first + panel.shape[1])]
         require_finite(panel, own, row_names_of(features, 0) if row_names is None else row_names)
     return panels
+
+
+def _runs_of_numbers(features: Features, positions: list[int], schema: Schema) -> list[list[int]]:
+    """The schema's columns, with neighbours of one NumPy type together.
+
+    Taking them at once saves pandas' cost per column. It may copy them, so a large frame's columns
+    stay apart.
+    """
+    if not isinstance(features, pd.DataFrame) or features.size > MAX_JOINED_CELLS:
+        return [[index] for index in range(len(positions))]
+    dtypes = features.dtypes.tolist()
+
+    def run_of(index: int) -> object:
+        dtype = dtypes[positions[index]]
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+        is_number = is_plain and schema.columns[index].kind == "number"
+        return (dtype.str, positions[index] - index) if is_number else index
+
+    return [list(run) for _, run in groupby(range(len(positions)), run_of)]
 
 
 def _encode_column(
