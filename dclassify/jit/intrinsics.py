@@ -48,6 +48,21 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def take_flags(_: Any, flags: Any, start: Any) -> Any:
+    """The 64 booleans from `start` on as the bits of a word. It leaves them all false."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        none = ir.VectorType(ir.IntType(8), 64)(None)
+        first = builder.gep(data_pointer(context, builder, flags, arguments[0]), [arguments[1]])
+        address = builder.bitcast(first, none.type.as_pointer())
+        are_set = builder.icmp_unsigned("!=", builder.load(address, align=1), none)
+        builder.store(none, address, align=1)
+        return builder.bitcast(are_set, _INT64)
+
+    return types.int64(flags, types.intp), emit
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     """How many bits are set in a 64-bit word."""
 

@@ -17,6 +17,7 @@ from dclassify.data.bins import MAX_BINS
 from dclassify.data.block import Block
 from dclassify.data.types import Floats, Integers
 from dclassify.jit import nonallocating_kernel
+from dclassify.jit.intrinsics import copy_record
 from dclassify.trees.forest import Forest
 from dclassify.trees.forest.kernels import TILE
 from dclassify.trees.kernels.layout import LEAF, NO_BRANCH
@@ -81,8 +82,10 @@ class _Committee:
                 stops = self._forest.leaves(tiles[start // TILE : -(-end // TILE)], end - start).T
             if len(own := routed[(routed >= start) & (routed < end)]):
                 stops[:, own - start] = self._route(Block.of(block.values_of(own)))
-            stuck = np.empty(stops.size, np.int64)
-            n_stuck = _add_leaves(self._terms, self._roots, stops, totals[start:end], stuck)
+            stuck, reached = np.empty(stops.size, np.int64), np.empty(end - start, TERM)
+            n_stuck = _add_leaves(
+                self._terms, self._roots, stops, reached, totals[start:end], stuck
+            )
             trees, rows = np.divmod(stuck[:n_stuck], end - start)
             nodes = self._origin[self._roots[trees] + stops[trees, rows]] - self._starts[trees]
             self._add_unmatched(block, trees, start + rows, nodes, totals, n_deciding)
@@ -123,14 +126,21 @@ class _Committee:
 
 @nonallocating_kernel
 def _add_leaves(
-    terms: np.ndarray, roots: Integers, stops: np.ndarray, totals: Floats, stuck: Integers
+    terms: np.ndarray,
+    roots: Integers,
+    stops: np.ndarray,
+    reached: np.ndarray,
+    totals: Floats,
+    stuck: Integers,
 ) -> int:
     """Add the terms of the leaves in `stops`, and list the places in it that hold no leaf."""
     n_stuck = 0
     for tree in range(len(stops)):
         first_terms, nodes = terms[roots[tree] :], stops[tree]
+        for row in range(len(nodes)):  # fetched apart, so that the cache misses overlap
+            copy_record(reached, row, first_terms, nodes[row])
         for row in range(len(nodes)):
-            term = first_terms[np.uint32(nodes[row])]
+            term = reached[row]
             if term["output"] == UNDECIDED:
                 stuck[n_stuck] = tree * len(nodes) + row
                 n_stuck += 1

@@ -22,7 +22,15 @@ from dclassify.trees.cells import Cells, lay_out_cells
 from dclassify.trees.kernels import layout
 from dclassify.trees.kernels.candidates import BY_CHANCE
 from dclassify.trees.kernels.histograms import make_entries, measure_weights
-from dclassify.trees.kernels.layout import ENTRY, LEAF, SHARE_BITS, BinnedRows, GrowingTree, Plan
+from dclassify.trees.kernels.layout import (
+    ENTRY,
+    LEAF,
+    SHARE_BITS,
+    TOTAL_BITS,
+    BinnedRows,
+    GrowingTree,
+    Plan,
+)
 from dclassify.trees.kernels.nodes import measure_nodes, write_splits
 from dclassify.trees.levels import TreeBins, find_tree_bins
 from dclassify.trees.settings import RowFractions, Settings, as_rows
@@ -36,7 +44,6 @@ CRITERIA = {
     "gain_ratio": layout.GAIN_RATIO,
     "squared_error": layout.SQUARES,
 }
-TOTAL_BITS = 62
 UNLIMITED_DEPTH = 2**30
 MOST_ROWS_FOR_A_LEAF = 1 / 20  # the share of all rows that unequal class weights may ask of a leaf
 
@@ -122,7 +129,6 @@ class _Extent(NamedTuple):
     """The size and range of the rows that have weight."""
 
     weight: float
-    squared_weight: float
     lightest: Floats  # per class
     n_rows: int
     low: Floats  # per numeric target
@@ -174,8 +180,6 @@ def _plan(
     decrease = settings.min_impurity_decrease * extent.weight * scale * whole
     depth = UNLIMITED_DEPTH if settings.max_depth is None else settings.max_depth
     priced = cells.columns["source"][cells.columns["level_price"] > 0].tolist()
-    # Unequal weights act like fewer rows, by this factor (Kish's design effect).
-    unevenness = extent.n_rows * extent.squared_weight / extent.weight / extent.weight
     return Plan(
         columns=cells.columns,
         n_cells=cells.size,
@@ -193,7 +197,7 @@ def _plan(
         max_branches=int(min(settings.max_branches, settings.max_leaf_nodes or MAX_BINS, MAX_BINS)),
         branch_penalty=float(settings.branch_penalty),
         learns_missing=settings.learns_missing,
-        level_penalty=float(settings.level_penalty * unevenness) if priced else 0.0,
+        level_penalty=float(settings.level_penalty) if priced else 0.0,
         levels_per_bin=np.array([bins.levels_per_bin(each) for each in priced]).reshape(-1, 256),
         least_weight=least_weight,
         least_rows=leaf_rows * whole * counts_rows,
@@ -229,13 +233,12 @@ def _measure(
         targets = block.target.reshape(len(block), -1)[weights > 0]
         low, high = targets.min(axis=0, initial=np.inf), targets.max(axis=0, initial=-np.inf)
     n_rows = measure_weights(weights, labels, lightest)
-    return _Extent(float(weights.sum()), float(weights @ weights), lightest, n_rows, low, high)
+    return _Extent(float(weights.sum()), lightest, n_rows, low, high)
 
 
 def _merge(left: _Extent, right: _Extent) -> _Extent:
     return _Extent(
         left.weight + right.weight,
-        left.squared_weight + right.squared_weight,
         np.minimum(left.lightest, right.lightest),
         left.n_rows + right.n_rows,
         np.minimum(left.low, right.low),

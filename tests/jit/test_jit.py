@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from dclassify.jit import cache, intrinsics, kernel, nonallocating_kernel
+from dclassify.jit import cache, intrinsics, kernel, lanes, nonallocating_kernel
 
 FILES = {
     "constants": "STEP = 1\n",
@@ -28,6 +28,7 @@ def fresh_run(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))  # Numba may read it again
 
     def run():
         cache._file_digest.cache_clear()
@@ -98,3 +99,21 @@ def test_intrinsics():
     assert matrix[0].tolist() == matrix[1].tolist()
     assert cells.tolist() == [1, 1, 1, 8]
     assert records.tolist() == [(3, 4.0), (3, 4.0)]
+
+
+@nonallocating_kernel
+def use_lanes(integers, flags):
+    halves = 1.0 / (2 / lanes.as_floats(lanes.load(integers, 1)))
+    only_first = lanes.larger(lanes.repeated(-1), 0 - lanes.places())  # 0, and then all ones
+    bits = lanes.bits_of(lanes.as_floats(lanes.load(integers, 0))) & (-1 - only_first)
+    first = lanes.largest(bits | (only_first & -(2**63)))
+    return first, lanes.largest(lanes.bits_of(halves)), intrinsics.take_flags(flags, 1)
+
+
+@pytest.mark.parametrize("number", [0, -1, 2**53 + 1, 2**53 + 3, -(2**62) - 513, 2**63 - 1])
+def test_lanes_round_integers_as_numpy_does(number):
+    integers, flags = np.array([number, *range(1, 9)]), np.arange(66) % 5 == 0
+    first, largest, word = use_lanes(integers, flags)
+    assert np.array([first, largest]).view(np.float64).tolist() == [float(number), 4.0]
+    assert word == sum(1 << bit for bit in range(4, 64, 5))
+    assert np.flatnonzero(flags).tolist() == [0, 65]

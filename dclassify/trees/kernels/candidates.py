@@ -11,7 +11,7 @@ level as one row holds of the node's impurity. That much is taken off its gain.
 import numpy as np
 
 from dclassify.jit import inlined, nonallocating_kernel, subroutine
-from dclassify.jit.intrinsics import lowest_bit
+from dclassify.jit.intrinsics import lowest_bit, take_flags
 from dclassify.trees.kernels.cuts import (
     NO_CUT,
     ColumnHistogram,
@@ -27,34 +27,24 @@ BY_CHANCE = NO_CUT / 2  # the gain of a split that does no better than chance
 
 
 @inlined
-def list_marked(marks: np.ndarray, bins: np.ndarray) -> int:
+def list_marked(marks: np.ndarray, n_bins: int, bins: np.ndarray) -> int:
     """List the marked bins but that of missing values, and clear the marks."""
-    marks[MISSING >> 6] &= ~(1 << (MISSING & 63))
-    n = 0
-    for word in range(4):
-        bits, marks[word] = marks[word], 0
+    marks[MISSING], n = False, 0
+    for first in range(0, n_bins, 64):
+        bits = take_flags(marks, first)
         while bits:
-            bins[np.uintp(n)] = 64 * word + lowest_bit(bits)
+            bins[np.uintp(n)] = first + lowest_bit(bits)
             bits &= bits - 1
             n += 1
     return n
 
 
 @inlined
-def list_occupied(
-    counts: ColumnHistogram, n_bins: int, bins: np.ndarray, weights: np.ndarray
-) -> int:
-    for code in range(n_bins):
-        weights[code] = count_in(counts, counts.channels[0], code)
-    for j in range(1, counts.n_present):
+def mark_occupied(counts: ColumnHistogram, n_bins: int, marks: np.ndarray) -> None:
+    for j in range(counts.n_present):
         channel = counts.channels[j]
         for code in range(n_bins):
-            weights[code] += count_in(counts, channel, code)
-    n = 0
-    for code in range(n_bins):
-        bins[np.uintp(n)] = code
-        n += weights[code] > 0
-    return n
+            marks[code] |= count_in(counts, channel, code) > 0
 
 
 @inlined

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dclassify.jit import inlined, subroutine
+from dclassify.jit import inlined, lanes, subroutine
 from dclassify.trees.kernels.layout import SQUARES, CutScratch, Plan
 
 NO_CUT = -1.0  # the score when the size limits allow no cut
-NO_RANK = -1
+SIGN_BIT = -(2**63)
 
 
 class ColumnHistogram(NamedTuple):
@@ -56,8 +56,6 @@ def best_cut(
     lefts = bins[: max(most, 0)]
     if plan.criterion != SQUARES:
         return _best_by_entropy(plan, counts, lefts, fewest, scratch)
-    if len(counts.channels) == 2:
-        return _best_of_two_channels(plan, counts, lefts, fewest, scratch)
     return _best_by_squares(plan, counts, lefts, fewest, scratch)
 
 
@@ -74,79 +72,58 @@ def _bins_to_fill_a_leaf(
 
 
 @inlined
-def _best_of_two_channels(
-    plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: CutScratch
-) -> tuple[float, int]:
-    """Two classes or one target: the score is `wl wr / w` times the squared gap of the means."""
-    first, second = counts.channels[0], counts.channels[1]
-    if_label = 1 - counts.n_present  # all ones if the second channel is a weight too
-    total = scratch.counts[0, 1]
-    weight = scratch.counts[0, 0] + (total & if_label)
-    firsts, seconds, left_first, left_second = scratch.lefts[0], scratch.lefts[1], 0, 0
-    for i in range(len(bins)):
-        left_first += count_in(counts, first, bins[i])
-        left_second += count_in(counts, second, bins[i])
-        firsts[i], seconds[i] = left_first, left_second
-    best = NO_RANK
-    for i in range(len(bins)):  # this loop is vectorised
-        left, left_weight = seconds[i], firsts[i] + (seconds[i] & if_label)
-        wl, wr = np.float64(left_weight), np.float64(weight - left_weight)
-        gap = left * wr - (total - left) * wl
-        is_allowed = _allowed(plan, i + 1, fewest, left_weight, weight)
-        best = max(best, _rank(gap * gap / (wl * wr), i + 1) | (is_allowed - 1))
-    if best == NO_RANK:
-        return NO_CUT, 0
-    score, size = _unrank(best)
-    return score * (scratch.terms[0, first] + scratch.terms[0, second]) / weight, size
-
-
-@inlined
-def _rank(score: float, size: int) -> int:
-    """A score that is not negative, with its last byte given over to prefer the smaller size."""
-    return (np.float64(score).view(np.int64) | 255) - size  # type: ignore[return-value]
-
-
-@inlined
-def _unrank(rank: int) -> tuple[float, int]:
-    return np.int64(rank & ~255).view(np.float64), 255 - (rank & 255)
-
-
-@inlined
-def _allowed(plan: Plan, size: int, fewest: int, left_weight: int, weight: int) -> bool:
-    return (size >= fewest) & (min(left_weight, weight - left_weight) >= plan.least_weight)
-
-
-@inlined
 def _best_by_squares(
     plan: Plan, counts: ColumnHistogram, bins: np.ndarray, fewest: int, scratch: CutScratch
 ) -> tuple[float, int]:
-    """The same score, summed over the channels."""
-    channels, totals = counts.channels, scratch.counts[0]
-    weights, squares, weight = scratch.bin_counts[1], scratch.bin_terms[1], 0
-    for i in range(len(bins)):
-        weights[i], squares[i] = 0, 0.0
-    for j in range(len(channels)):
-        lefts, left = scratch.lefts[j], 0
-        if_label = -np.int64(j < counts.n_present)
-        weight += totals[j] & if_label
-        for i in range(len(bins)):
-            left += count_in(counts, channels[j], bins[i])
-            lefts[i] = left
-            weights[i] += left & if_label
-    for j in range(len(channels)):
-        lefts, channel_weight = scratch.lefts[j], scratch.terms[0, channels[j]]
-        total, w = np.float64(totals[j]), np.float64(weight)
-        for i in range(len(bins)):
-            squares[i] += channel_weight * (lefts[i] * w - total * weights[i]) ** 2
-    best = NO_RANK
-    for i in range(len(bins)):
-        score = squares[i] / (np.float64(weights[i]) * (weight - weights[i]))
-        is_allowed = _allowed(plan, i + 1, fewest, weights[i], weight)
-        best = max(best, _rank(score, i + 1) | (is_allowed - 1))
-    if best == NO_RANK:
+    """The score is `wl wr / w` times the squared gap of the two sides' means, over all channels."""
+    channels, totals, lefts = counts.channels, scratch.counts[0], scratch.lefts
+    channel_weights, weight = scratch.terms[0], 0
+    for j in range(counts.n_present):
+        weight += totals[j]
+    _add_up(counts, bins, lefts)
+    best = lanes.repeated(-1)
+    for start in range(0, len(bins), lanes.WIDTH):
+        left_weight = lanes.load(lefts[0], start)
+        for j in range(1, counts.n_present):
+            left_weight = left_weight + lanes.load(lefts[j], start)
+        wl, wr = lanes.as_floats(left_weight), lanes.as_floats(weight - left_weight)
+        if len(channels) == 2:  # two classes have the same gap, and a target's label has none
+            left = lanes.load(lefts[1], start)
+            gap = lanes.as_floats(left) * wr - lanes.as_floats(totals[1] - left) * wl
+            squares = gap * gap
+        else:
+            squares = lanes.repeated(0.0)
+            for j in range(len(channels)):
+                gap = lanes.as_floats(lanes.load(lefts[j], start)) * weight - totals[j] * wl
+                squares = squares + channel_weights[channels[j]] * (gap * gap)
+        # A rank is the score's bits, with the last byte given over to prefer the smaller size. It
+        # is made negative if any of the margins to the size limits is.
+        sizes = lanes.places() + (start + 1)
+        margins = (sizes - fewest) | (len(bins) - sizes) | (left_weight - plan.least_weight)
+        margins = margins | (weight - plan.least_weight - left_weight)
+        ranks = (lanes.bits_of(squares / (wl * wr)) | 255) - sizes
+        best = lanes.larger(best, ranks | (margins & SIGN_BIT))
+    rank = lanes.largest(best)
+    if rank < 0:
         return NO_CUT, 0
-    score, size = _unrank(best)
-    return score / weight, size
+    score = np.int64(rank & ~255).view(np.float64)
+    if len(channels) == 2:
+        score *= channel_weights[channels[0]] + channel_weights[channels[1]]
+    return score / weight, 255 - (rank & 255)
+
+
+@inlined
+def _add_up(counts: ColumnHistogram, bins: np.ndarray, lefts: np.ndarray) -> None:
+    """Write each channel's sums up to each of `bins`. Two channels at a time share the loop."""
+    for j in range(0, len(counts.channels), 2):
+        k = j + (j + 1 < len(counts.channels))
+        first, second, first_sum, second_sum = counts.channels[j], counts.channels[k], 0, 0
+        firsts, seconds = lefts[j], lefts[k]
+        for i in range(len(bins)):
+            code = bins[i]
+            first_sum += count_in(counts, first, code)
+            second_sum += count_in(counts, second, code)
+            firsts[i], seconds[i] = first_sum, second_sum
 
 
 @subroutine
@@ -170,6 +147,7 @@ def _best_by_entropy(
                 terms[j] = x_log_x(lefts[j]) + x_log_x(totals[j] - lefts[j])
             score += terms[j]
         score -= x_log_x(left_weight) + x_log_x(weight - left_weight)
-        if score > best and _allowed(plan, i + 1, fewest, left_weight, weight):
+        lighter = left_weight if 2 * left_weight < weight else weight - left_weight
+        if score > best and i + 1 >= fewest and lighter >= plan.least_weight:
             best, best_size = score, i + 1
     return (max(best - (unsplit - x_log_x(weight)), 0.0) if best_size else NO_CUT), best_size

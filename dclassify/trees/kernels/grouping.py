@@ -92,7 +92,7 @@ def add_branches(
     scratch: CutScratch,
 ) -> None:
     """Cut the branch that gains most, for as long as that gain beats `penalty`."""
-    ends, scores, sizes = candidate["ends"], scratch.bin_terms[2], scratch.bin_counts[2]
+    ends, scores, sizes = candidate["ends"], scratch.bin_terms[1], scratch.bin_counts[1]
     changed = 0  # this branch and the next have no score yet
     while candidate["n_branches"] < plan.max_branches:
         for branch in range(changed, changed + 2):

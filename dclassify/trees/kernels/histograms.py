@@ -1,6 +1,8 @@
 """Count entries into node totals and histograms.
 
-Indices are unsigned in the hot loops, which avoids Numba's test for a negative index.
+Indices are unsigned in the hot loops, which avoids Numba's test for a negative index. Those loops
+also read ahead of their writes: a processor that does not speculate past stores, as in many virtual
+machines, holds every load back until it knows where all earlier stores go.
 """
 
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 from dclassify.jit import inlined, nonallocating_kernel, subroutine
 from dclassify.jit.intrinsics import add_at, copy_into, eight_bytes, prefetch
-from dclassify.trees.kernels.layout import STRIDE, BinnedRows, Plan, Record
+from dclassify.trees.kernels.layout import STRIDE, TOTAL_BITS, BinnedRows, Plan, Record
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 
@@ -99,7 +101,12 @@ def add_totals(
         for i in range(len(entries)):
             sums[entries[i]["label"]] += entries[i]["weight"] * entries[i]["fraction"]
             rows += entries[i]["fraction"]
+    squared_weight = 0
+    for i in range(len(entries) if plan.level_penalty else 0):
+        weight = entries[i]["weight"] * entries[i]["fraction"]
+        squared_weight += np.int64(weight * 0.5**TOTAL_BITS * weight)
     sums[plan.n_labels + plan.n_targets] += rows
+    sums[len(sums) - 1] += squared_weight
     for target in range(plan.n_targets):
         total, squares = 0, 0
         high, low = extremes[target], -extremes[plan.n_targets + target]
@@ -114,17 +121,6 @@ def add_totals(
         extremes[target], extremes[plan.n_targets + target] = high, -low
 
 
-@inlined
-def _cell(column: Record, code: np.uint8) -> np.uintp:
-    return np.uintp(column["offset"]) + np.uintp(code)
-
-
-@inlined
-def _add_row(cells: np.ndarray, columns: np.ndarray, codes: np.ndarray, amount: int) -> None:
-    for j in range(len(columns)):
-        cells[_cell(columns[j], codes[columns[j]["source"]])] += amount
-
-
 @subroutine
 def _add_other_channels(
     plan: Plan,
@@ -135,7 +131,7 @@ def _add_other_channels(
     histogram: np.ndarray,
 ) -> None:
     for channel in range(plan.n_labels, plan.n_channels):
-        target = channel - plan.n_labels
+        target, cells = channel - plan.n_labels, histogram[channel]
         for i in range(len(entries)):
             entry = entries[i]
             amount: Any = np.int64(entry["fraction"])
@@ -143,33 +139,54 @@ def _add_other_channels(
                 amount = _amount(
                     plan.grid, entry, binned.targets[entry["row"], target] * zoom[target]
                 )
-            _add_row(histogram[channel], columns, binned.codes[entry["row"]], amount)
+            codes = binned.codes[entry["row"]]
+            for j in range(len(columns)):
+                cells[np.uintp(columns[j]["offset"]) + codes[columns[j]["source"]]] += amount
+
+
+@inlined
+def _unpack(entries: np.ndarray, i: int) -> tuple[int, int, int]:
+    """An entry's row, label and weight. Past the end, it is the last entry with no weight."""
+    entry = entries[np.uintp(i if i < len(entries) else len(entries) - 1)]
+    return entry["row"], entry["label"], entry["weight"] * entry["fraction"] * (i < len(entries))
+
+
+@inlined
+def _prefetch_row(codes: np.ndarray, entries: np.ndarray, i: int) -> None:
+    if i + LOOKAHEAD < len(entries):
+        row = entries[np.uintp(i + LOOKAHEAD)]["row"]
+        prefetch(codes, row, 0)
+        prefetch(codes, row, codes.shape[1] - 1)
 
 
 @inlined
 def _add_weights(
-    codes: np.ndarray, entries: np.ndarray, columns: np.ndarray, histogram: np.ndarray
+    codes: np.ndarray,
+    entries: np.ndarray,
+    columns: np.ndarray,
+    histogram: np.ndarray,
+    marks: np.ndarray | None,
 ) -> None:
-    """The hottest loop. Two rows at a time share the loads that describe a column."""
-    n, last = len(entries), codes.shape[1] - 1
-    for pair in range(n // 2):
-        if 2 * pair + LOOKAHEAD + 1 < n:
-            for ahead in range(2 * pair + LOOKAHEAD, 2 * pair + LOOKAHEAD + 2):
-                prefetch(codes, entries[np.uintp(ahead)]["row"], 0)
-                prefetch(codes, entries[np.uintp(ahead)]["row"], last)
-        a, b = entries[2 * pair], entries[2 * pair + 1]
-        codes_a, cells_a = codes[a["row"]], histogram[a["label"]]
-        codes_b, cells_b = codes[b["row"]], histogram[b["label"]]
-        weight_a, weight_b = a["weight"] * a["fraction"], b["weight"] * b["fraction"]
+    """The hottest loop. Four rows at a time share the loads that describe a column."""
+    for i in range(0, len(entries) if len(columns) else 0, 4):
+        for k in range(4):
+            _prefetch_row(codes, entries, i + k)
+        row_a, label_a, weight_a = _unpack(entries, i)
+        row_b, label_b, weight_b = _unpack(entries, i + 1)
+        row_c, label_c, weight_c = _unpack(entries, i + 2)
+        row_d, label_d, weight_d = _unpack(entries, i + 3)
+        source = columns[0]["source"]
         for j in range(len(columns)):
-            column = columns[j]
-            cell_a = _cell(column, codes_a[column["source"]])
-            cell_b = _cell(column, codes_b[column["source"]])
-            cells_a[cell_a] += weight_a
-            cells_b[cell_b] += weight_b
-    if n % 2:
-        a = entries[n - 1]
-        _add_row(histogram[a["label"]], columns, codes[a["row"]], a["weight"] * a["fraction"])
+            a, b = codes[row_a, source], codes[row_b, source]
+            c, d = codes[row_c, source], codes[row_d, source]
+            offset = np.uintp(columns[j]["offset"])
+            source = columns[np.uintp(j + (j + 1 < len(columns)))]["source"]
+            histogram[label_a, offset + a] += weight_a
+            histogram[label_b, offset + b] += weight_b
+            histogram[label_c, offset + c] += weight_c
+            histogram[label_d, offset + d] += weight_d
+            if marks is not None:
+                marks[j, a] = marks[j, b] = marks[j, c] = marks[j, d] = True
 
 
 @inlined
@@ -189,18 +206,18 @@ def _add_weights_by_stride(codes: np.ndarray, entries: np.ndarray, histogram: np
 def _add_columns(
     codes: np.ndarray, entries: np.ndarray, histogram: np.ndarray, first: int, count: int
 ) -> None:
+    start, shift = first + count - 8, 8 * (8 - count)
+    row, label, weight = _unpack(entries, np.int64(0))
+    word = eight_bytes(codes[row], start) >> shift
     for i in range(len(entries)):
-        if first == 0 and i + LOOKAHEAD < len(entries):
-            prefetch(codes, entries[i + LOOKAHEAD]["row"], 0)
-            prefetch(codes, entries[i + LOOKAHEAD]["row"], codes.shape[1] - 1)
-        cells, weight = (
-            histogram[entries[i]["label"]],
-            entries[i]["weight"] * entries[i]["fraction"],
-        )
-        word = eight_bytes(codes[entries[i]["row"]], first + count - 8) >> 8 * (8 - count)
+        if first == 0:
+            _prefetch_row(codes, entries, i)
+        row, next_label, next_weight = _unpack(entries, i + 1)
+        next_word = eight_bytes(codes[row], start) >> shift
         for j in range(8):  # a fixed length, so that it is unrolled
             if j < count:
-                add_at(cells, (first + j) * STRIDE, word >> 8 * j & 255, weight)
+                add_at(histogram[label], (first + j) * STRIDE, word >> 8 * j & 255, weight)
+        label, weight, word = next_label, next_weight, next_word
 
 
 @subroutine
@@ -220,7 +237,7 @@ def add_histogram(
         if by_stride:
             _add_weights_by_stride(binned.codes, run, histogram)
         else:
-            _add_weights(binned.codes, run, columns, histogram)
+            _add_weights(binned.codes, run, columns, histogram, None)
         if plan.n_channels > plan.n_labels:
             _add_other_channels(plan, binned, zoom, run, columns, histogram)
 
@@ -235,14 +252,7 @@ def add_marked_histogram(
     histogram: np.ndarray,
     marks: np.ndarray,
 ) -> None:
-    """Also set a bit for each occupied bin, so that a tiny node need not scan the empty ones."""
-    for i in range(len(entries)):
-        entry = entries[i]
-        codes, cells = binned.codes[entry["row"]], histogram[entry["label"]]
-        weight = entry["weight"] * entry["fraction"]
-        for j in range(len(columns)):
-            code = codes[columns[j]["source"]]
-            cells[_cell(columns[j], code)] += weight
-            marks[j, code >> 6] |= 1 << (code & 63)
+    """Also mark each occupied bin, so that a small node need not scan the empty ones."""
+    _add_weights(binned.codes, entries, columns, histogram, marks)
     if plan.n_channels > plan.n_labels:
         _add_other_channels(plan, binned, zoom, entries, columns, histogram)

@@ -4,6 +4,7 @@ Every statistic is a vector of 64-bit integers, so sums are exact in any order:
 
     [ weight of each label | weighted sum of each target | rows | weighted squares of each target ]
 
+It ends with the sum of the squared weights over 2^62, if a column pays for its levels.
 Classification has a label per class and no targets; regression has one label. A histogram holds
 the leading *channels* of that vector for every *cell*, a cell being one bin of one column. It
 includes the rows channel only when a size limit needs it.
@@ -22,6 +23,7 @@ MISSING = 255  # the bin of a missing value
 NO_BRANCH = 255  # where a split sends a gap or a level for which it has no branch
 LEAF = -1  # the column of a node that is not split
 STRIDE = 264  # a little over 256 cells, so that columns spread over the cache
+TOTAL_BITS = 62  # the whole weight is scaled to just under 2 to this power
 SHARE_BITS = 15  # the precision of the fractions into which a row is divided
 SMALLEST_DIVISIBLE = 1 / 64  # a smaller fragment of a row goes whole to the heaviest child
 HISTOGRAM_BYTES = 2**24  # a node counts a larger histogram a few columns at a time
@@ -113,7 +115,7 @@ class Plan(NamedTuple):
 
     @property
     def n_sums(self) -> int:
-        return self.n_labels + 2 * self.n_targets + 1
+        return self.n_labels + 2 * self.n_targets + 2
 
     def writable(self) -> "Plan":
         """Arrays can arrive read-only, and Numba would compile every kernel again for those."""
@@ -185,8 +187,8 @@ class CutScratch(NamedTuple):
 
     counts: np.ndarray  # 2 x channels, integers: first the totals of the bins that are cut
     terms: np.ndarray  # 4 x channels, floats: first the channels' weights at the node's zoom
-    bin_counts: np.ndarray  # 3 x 256, integers
-    bin_terms: np.ndarray  # 3 x 256, floats
+    bin_counts: np.ndarray  # 2 x 256, integers
+    bin_terms: np.ndarray  # 2 x 256, floats
     lefts: np.ndarray  # channels x 256: the sums up to each cut
 
 
@@ -194,7 +196,7 @@ class Scratch(NamedTuple):
     """Working memory for the search of one node."""
 
     spare: np.ndarray  # a histogram, or the cells of a few columns; all zero between nodes
-    marks: np.ndarray  # columns x 4 words: a bit per occupied bin, all zero between nodes
+    marks: np.ndarray  # columns x 256: which bins are occupied, all false between nodes
     shuffled: np.ndarray  # the columns' indices
     drawn: np.ndarray  # COLUMN
     candidates: np.ndarray  # CANDIDATE, one per drawn column
@@ -209,7 +211,7 @@ class Scratch(NamedTuple):
             n_cells = min(n_cells, STRIDE * max(1, BATCH_BYTES // (8 * n_channels * STRIDE)))
         return cls(
             np.zeros((n_channels, n_cells), np.int64),
-            np.zeros((n_columns, 4), np.int64),
+            np.zeros((n_columns, 256), np.bool_),
             np.empty(n_columns, np.uint32),
             np.empty(n_columns, COLUMN),
             np.empty(n_columns, CANDIDATE),
@@ -218,8 +220,8 @@ class Scratch(NamedTuple):
             CutScratch(
                 np.empty((2, n_channels), np.int64),
                 np.empty((4, n_channels)),
-                np.empty((3, 256), np.int64),
-                np.empty((3, 256)),
+                np.empty((2, 256), np.int64),
+                np.empty((2, 256)),
                 np.empty((n_channels, STRIDE), np.int64),
             ),
         )

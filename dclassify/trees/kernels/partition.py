@@ -11,7 +11,7 @@ from dclassify.jit import inlined, subroutine
 from dclassify.jit.intrinsics import copy_record, prefetch
 from dclassify.trees.kernels.layout import NO_BRANCH, SHARE_BITS, SMALLEST_DIVISIBLE, Record
 
-LOOKAHEAD = 96  # entries between asking for a code and reading it
+RUN = 64  # entries whose sides are the bits of one word
 
 
 @inlined
@@ -22,50 +22,41 @@ def partition(
 
     Returns False if `out` is too short.
     """
-    if split["n_branches"] > 2:
-        return _scatter(codes, entries, split, out, bounds)
-    if bounds[0] + len(entries) > len(out):
+    end = bounds[0] + len(entries)
+    if end > len(out):
         return False
-    n_left, n_out = _halve(codes, entries, split, out[bounds[0] :])
-    bounds[1], bounds[2] = bounds[0] + n_left, bounds[0] + n_out
-    return bounds[2] <= len(out)
+    if split["n_branches"] == 2:
+        n_left = _halve(codes, entries, split, out[bounds[0] :])
+        if n_left >= 0:
+            bounds[1], bounds[2] = bounds[0] + n_left, end
+            return True
+    return _scatter(codes, entries, split, out, bounds)
 
 
 @subroutine
-def _halve(
-    codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray
-) -> tuple[int, int]:
-    """Fill as many places as there are entries, from both ends. Returns where the children end.
+def _halve(codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarray) -> int:
+    """Fill `out` from both ends. Returns how many go left, or -1 if a row must be divided.
 
-    The right-hand pieces of divided rows come after those places.
+    The sides of a run of entries are found first, so that no write waits for a row's code.
     """
     source, route = np.uintp(split["source"]), split["route"]
-    left, right, end = 0, len(entries) - 1, len(entries)
-    for i in range(len(entries)):
-        if i + LOOKAHEAD < len(entries):
-            prefetch(codes, entries[i + LOOKAHEAD]["row"], source)
-        goes_right = np.int64(route[codes[entries[i]["row"], source]])
-        if goes_right == NO_BRANCH:
-            fraction = entries[i]["fraction"]
-            piece = _piece(split, fraction, np.int64(0))
-            goes_right = np.int64(piece == 0)
-            if 0 < piece < fraction:
-                _place(out, left, entries[i], piece)
-                if end < len(out):
-                    _place(out, end, entries[i], fraction - piece)
-                left, end = left + 1, end + 1
-                continue
-        # Writing to both ends, and keeping one, is quicker than waiting to know which.
-        copy_record(out, left, entries, i)
-        copy_record(out, right, entries, i)
-        left, right = left + 1 - goes_right, right - goes_right  # type: ignore[assignment]
-    return left, end
-
-
-@inlined
-def _place(out: np.ndarray, place: int, entry: Record, fraction: int) -> None:
-    out[np.uintp(place)] = entry
-    out[np.uintp(place)]["fraction"] = fraction
+    left, right = 0, len(entries) - 1
+    for start in range(0, len(entries), RUN):
+        run, sides, branches = entries[start : start + RUN], 0, 0
+        following = entries[start + 2 * RUN : start + 3 * RUN]
+        for i in range(len(run)):
+            if i < len(following):
+                prefetch(codes, following[i]["row"], source)
+            branch = np.int64(route[codes[run[i]["row"], source]])
+            sides, branches = sides | branch << i, branches | branch
+        if branches == NO_BRANCH:
+            return -1
+        for i in range(len(run)):
+            # Writing to both ends, and keeping one, is quicker than a jump that is mispredicted.
+            copy_record(out, left, run, i)
+            copy_record(out, right, run, i)
+            left, right, sides = left + 1 - (sides & 1), right - (sides & 1), sides >> 1
+    return left
 
 
 @subroutine
@@ -98,7 +89,8 @@ def _scatter(
         for branch in range(n_branches):
             piece = _piece(split, entries[i]["fraction"], branch)
             if piece:
-                _place(out, places[branch], entries[i], piece)
+                out[np.uintp(places[branch])] = entries[i]
+                out[np.uintp(places[branch])]["fraction"] = piece
                 places[branch] += 1
     return True
 

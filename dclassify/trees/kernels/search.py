@@ -8,10 +8,11 @@ tried first.
 import numpy as np
 
 from dclassify.jit import inlined, subroutine
+from dclassify.jit.intrinsics import eight_bytes
 from dclassify.trees.kernels.candidates import (
     BY_CHANCE,
     list_marked,
-    list_occupied,
+    mark_occupied,
     put_lone_gaps_last,
     try_column,
 )
@@ -25,6 +26,7 @@ from dclassify.trees.kernels.layout import (
     SHARE_BITS,
     SQUARES,
     STRIDE,
+    TOTAL_BITS,
     BinnedRows,
     Plan,
     Record,
@@ -32,7 +34,7 @@ from dclassify.trees.kernels.layout import (
 )
 from dclassify.trees.kernels.nodes import mix, node_impurity, node_rows
 
-TINY = 64  # up to this many entries, marking bins as they fill beats looking for them afterwards
+SMALL = 512  # up to this many entries, marking bins as they fill beats looking for them afterwards
 
 
 @subroutine
@@ -58,7 +60,7 @@ def find_split(
     n_present, weight = _list_channels(plan, sums, zoom, scratch.channels, cuts.terms[0])
     channels = scratch.channels[: n_present + plan.n_targets]
     node = _penalties(plan, sums, extremes, weight, n_present)
-    is_tiny = 0 < len(entries) <= TINY
+    is_small = 0 < len(entries) <= SMALL
     is_partial = histogram.shape[1] < plan.n_cells
     for index in range(len(shuffled)):
         shuffled[index] = index
@@ -73,18 +75,17 @@ def find_split(
         batch, candidates = drawn[first:n_drawn], scratch.candidates[first:n_drawn]
         for j in range(len(batch) if is_partial else 0):
             batch[j]["offset"], batch[j]["missing"] = j * STRIDE, j * STRIDE + MISSING
-        if is_tiny:
+        if is_small:
             add_marked_histogram(plan, binned, zoom, entries, batch, histogram, scratch.marks)
         elif len(entries):
             add_histogram(plan, binned, zoom, entries, batch, histogram, np.bool_(False))
         for j in range(len(batch)):
             column, candidate, bins = batch[j], candidates[j], candidates[j]["order"]
             counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
-            if is_tiny:
-                n_occupied = list_marked(scratch.marks[j], bins)
-            else:
-                n_bins = np.int64(column["n_bins"])
-                n_occupied = list_occupied(counts, n_bins, bins, cuts.bin_counts[0])
+            n_bins = np.int64(column["n_bins"])
+            if not is_small:
+                mark_occupied(counts, n_bins, scratch.marks[j])
+            n_occupied = list_marked(scratch.marks[j], n_bins, bins)
             if plan.learns_missing and column["has_missing"]:
                 bins[n_occupied] = MISSING
                 n_occupied += _weight_in(counts, np.uintp(column["missing"])) > 0
@@ -95,16 +96,17 @@ def find_split(
                 try_column(plan, counts, column, sums, node, candidate, cuts)
                 wanted -= candidate["gain"] != BY_CHANCE
         if len(entries):
-            _erase(histogram, channels, plan.least_rows > 0, batch, candidates, is_tiny)
+            _erase(histogram, channels, plan.least_rows > 0, batch, candidates)
     best = _pick(plan, scratch.candidates[:n_drawn])
     if best < 0:
         return False
     column, candidate = drawn[best], scratch.candidates[best]
     _write_split(column, candidate, split)
-    if column["has_missing"] or not len(entries):
+    lacks_gaps = column["has_missing"] and split["route"][MISSING] == NO_BRANCH
+    if lacks_gaps or not len(entries):
         counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
         _weigh_branches(counts, binned.codes, entries, candidate, split)
-        if column["has_missing"] and plan.learns_missing and split["route"][MISSING] == NO_BRANCH:
+        if lacks_gaps and plan.learns_missing:
             split["route"][MISSING] = split["heaviest"]  # for gaps that only other nodes have seen
     return True
 
@@ -143,7 +145,10 @@ def _penalties(
         impurity = 0.0
         for label in range(plan.n_labels):
             impurity = max(impurity, 2 * (sums[label] / weight) * (1 - sums[label] / weight))
-    return weight, n_rows, for_branch, plan.level_penalty * impurity * weight / max(n_rows - 1, 1.0)
+    # Unequal weights act like fewer rows, by this factor (Kish's design effect).
+    unevenness = max(n_rows * (sums[len(sums) - 1] / weight) * (2.0**TOTAL_BITS / weight), 1.0)
+    for_level = plan.level_penalty * unevenness * impurity * weight / max(n_rows - 1, 1.0)
+    return weight, n_rows, for_branch, for_level
 
 
 @inlined
@@ -213,9 +218,14 @@ def _weigh_branches(
     weights, route, n_branches = split["weight"], split["route"], split["n_branches"]
     for branch in range(n_branches):
         weights[branch] = 0
+    first, second = 0, 0  # sums in registers do not wait for each other's stores
     for i in range(len(entries)):
-        entry = entries[i]
-        weights[route[codes[entry["row"], split["source"]]]] += entry["weight"] * entry["fraction"]
+        taken = route[codes[entries[i]["row"], np.uintp(split["source"])]]
+        weight = entries[i]["weight"] * entries[i]["fraction"]
+        first, second = first + weight * (taken == 0), second + weight * (taken == 1)
+        if taken > 1:
+            weights[taken] += weight
+    weights[0], weights[1] = first, second
     for i in range(0 if len(entries) else candidate["n_occupied"]):
         code = candidate["order"][i]
         weights[route[code]] += _weight_in(counts, counts.first_cell + code)
@@ -235,16 +245,18 @@ def _erase(
     counts_rows: bool,
     columns: np.ndarray,
     candidates: np.ndarray,
-    is_tiny: bool,
 ) -> None:
-    for j in range(len(channels) + counts_rows):
-        cells = histogram[channels[j] if j < len(channels) else len(histogram) - 1]
-        for drawn in range(len(columns)):
-            column, candidate = columns[drawn], candidates[drawn]
-            cells[column["missing"]], offset = 0, np.uintp(column["offset"])
-            if is_tiny:
-                for i in range(candidate["n_occupied"]):
-                    cells[offset + candidate["order"][i]] = 0
-            else:
-                for code in range(np.int64(column["n_bins"])):
-                    cells[offset + np.uintp(code)] = 0
+    """Clear the occupied cells, eight bins at a time. Bin 0 stands in for those past the last."""
+    for drawn in range(len(columns)):
+        column, n_occupied = columns[drawn], candidates[drawn]["n_occupied"]
+        offset, missing = np.uintp(column["offset"]), column["missing"]
+        for start in range(0, n_occupied or 1, 8):
+            word = eight_bytes(candidates[drawn]["order"], start)
+            word &= (1 << 8 * (n_occupied - start)) - 1 if n_occupied - start < 8 else -1
+            for j in range(len(channels) + counts_rows):
+                cells = histogram[
+                    np.uintp(channels[j] if j < len(channels) else len(histogram) - 1)
+                ]
+                cells[missing] = 0
+                for k in range(8):
+                    cells[offset + np.uintp(word >> 8 * k & 255)] = 0
