@@ -53,16 +53,18 @@ class OutOfBag:
         self.votes: list[Answers] = []
         self._schema, self._watched = schema, watched
         self._poll = poll(len(watched), schema.n_outputs)
+        self._answers = self._poll.answers()
         self._waiting: dict[int, Answers | None] = {}
 
     def add(self, index: int, answers: Answers | None) -> None:
         self._waiting[index] = answers
         while next_up := self._waiting.pop(len(self.records), None):
             self._poll.add(next_up[1], next_up[0])
+            self._answers[next_up[0]] = self._poll.answers(next_up[0])
             if isinstance(self._poll, Votes):
                 self.votes.append(next_up)
             target, weights = self._watched.target, self._watched.weights
-            summary = tally(self._schema, target, self._poll.answers(), weights)
+            summary = tally(self._schema, target, self._answers, weights)
             self.records.append(figures(self._schema, summary))
 
 

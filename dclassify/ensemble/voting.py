@@ -26,8 +26,8 @@ class Poll(Protocol):
     def add_all(self, members: Sequence[Any], block: Block, /) -> None:
         """Count every member's answers for a block."""
 
-    def answers(self) -> Any:
-        """Each row's label, or its values."""
+    def answers(self, rows: Integers | None = None, /) -> Any:
+        """The label or the values of each of these rows, or of all."""
 
     def outcome(self) -> Any: ...
 
@@ -57,8 +57,8 @@ class Votes:
         for member, weight in zip(members, weights, strict=True):
             self.add(self.ask(member, block), weight=weight)
 
-    def answers(self) -> Codes:
-        return _leaders(self.totals)
+    def answers(self, rows: Integers | None = None) -> Codes:
+        return _leaders(self.totals, self._every_row if rows is None else rows)
 
     def outcome(self) -> Prediction:
         return Prediction(self.answers(), self.totals, "votes")
@@ -88,9 +88,9 @@ class Means:
         for member in members:
             self.add(self.ask(member, block))
 
-    def answers(self) -> np.ndarray:
+    def answers(self, rows: Integers | None = None) -> np.ndarray:
         """The outcome without any scores."""
-        return self.outcome()
+        return self.outcome() if rows is None else self.outcome()[rows]
 
     def outcome(self) -> Any:
         return self._totals / np.where(self._voters > 0, self._voters, np.nan)[:, None]
@@ -107,8 +107,8 @@ class MeanProbabilities(Means):
             return np.where(undecided[:, None], np.nan, prediction.probabilities)
         return prediction.probabilities
 
-    def answers(self) -> Codes:
-        return _leaders(self._totals)
+    def answers(self, rows: Integers | None = None) -> Codes:
+        return _leaders(self._totals, self._every_row if rows is None else rows)
 
     def outcome(self) -> Prediction:
         return Prediction(self.answers(), super().outcome())
@@ -132,14 +132,15 @@ def _add_values(totals: Floats, voters: Floats, rows: Integers, values: Floats) 
 
 
 @kernel
-def _leaders(totals: Floats) -> Codes:
+def _leaders(totals: Floats, rows: Integers) -> Codes:
     """The class with the largest total, the first of them in a tie, or none if all are zero."""
-    leaders = np.empty(len(totals), np.int32)
-    for row in range(len(totals)):
+    leaders = np.empty(len(rows), np.int32)
+    for place in range(len(rows)):
+        row = np.uintp(rows[place])
         leader, highest, lowest = 0, totals[row, 0], totals[row, 0]
         for label in range(1, totals.shape[1]):
             total = totals[row, label]
             leader = label if total > highest else leader
             highest, lowest = max(highest, total), min(lowest, total)
-        leaders[row] = UNDECIDED if highest == lowest == 0 else leader
+        leaders[place] = UNDECIDED if highest == lowest == 0 else leader
     return leaders

@@ -75,7 +75,7 @@ def test_out_of_bag_score_and_history(table, small_blocks):
 
 
 def test_undecided_members_abstain(table):
-    member = dc.DecisionTreeClassifier(max_depth=1, unmatched="undecided")
+    member = dc.DecisionTreeClassifier(max_depth=1, missing="blend", unmatched="undecided")
     model = bag(estimator=member).fit(table[["size", "target"]], "target")
     for voting in ("hard", "soft"):
         undecided = pd.isna(model.set_params(voting=voting).predict(table))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from numbers import Integral
@@ -307,7 +307,8 @@ def _train_member(
 ) -> Job[Grown]:
     for attempt in count():
         draw = (derive_seed(seed, "draw", attempt), max(size, 1.0) / total_weight)
-        drawn = rows.weighted(Bootstrap(rows.weighting, *draw))
+        # A draw's weights are counts, whatever the unit of the user's weights was.
+        drawn = replace(rows, weighting=Bootstrap(rows.weighting, *draw), weight_unit=1.0)
         if size >= SURELY_NOT_EMPTY or (yield from drawn.totals()).n_rows:
             break
     fitted = yield from member._seeded(seed)._train(drawn)
