@@ -36,7 +36,7 @@ from scenarios.benchmarks.harness import (
 )
 from scenarios.synthetic import make_arrays, make_frame
 
-TREES = {"letter": 100, "covertype_sample": 100, "flights": 50, "synthetic": 10}
+TREES = {"letter": 100, "four_classes": 32, "covertype_sample": 100, "flights": 50, "synthetic": 10}
 FORESTS = [("sqrt", 16), (None, 12)]  # columns per split, and depth
 ROUNDS = 100
 ADABOOST_ROUNDS = {"covertype_sample": 10, "flights": 5, "synthetic": 1}
@@ -105,7 +105,9 @@ def measure(model, train, test):
 
 def tables(options, among=TREES):
     for name in options.tables:
-        if name in among:
+        if name == "four_classes" and name in among:
+            yield name, make_frame(35_000, 9, 4, seed=1), make_frame(20_000, 9, 4, seed=0)
+        elif name in among:
             yield name, *load_split(options.data, name)
 
 
@@ -135,6 +137,18 @@ def bagging(options):
     print_table("Bagging: fitting, with test accuracy", fits)
     print(f"\nGeometric mean of the ratios: {geometric_mean(r['ratio'] for r in fits):.2f}")
     print_table("Bagging: predicting the test rows", predictions)
+
+
+def wide(options):
+    from sklearn.tree import DecisionTreeClassifier
+
+    features, classes = make_arrays(300, 10_000, seed=1)
+    models = {"dclassify": dc.DecisionTreeClassifier(), "scikit-learn": DecisionTreeClassifier()}
+    record = {
+        f"{who}, s": timed(model.fit, features, classes, repeats=2)[0]
+        for who, model in models.items()
+    }
+    print_table("One tree on 300 x 10,000", [record])
 
 
 def boosting(options):
@@ -262,16 +276,20 @@ def bandwidth(options):
     with Table(frame, "target", task="classification") as table:
         context = table.run(prepare(table.rows, Settings(), None, None))
         parts = table.run(
-            gather(lambda block: (context.binned_rows(block), context.entries(block)), list, 0)
+            gather(
+                lambda block: (context.binned_rows(block, None), context.entries(block)), list, 0
+            )
         )
     plan = context.plan
-    sums, extremes = np.zeros((1, plan.n_sums), np.int64), np.empty((1, 0))
+    sums, no_targets = np.zeros((1, plan.n_sums), np.int64), np.empty((1, 0))
     histogram, slot = np.zeros((1, plan.n_channels, plan.n_cells), np.int64), np.zeros(1, np.int64)
 
     def count():
         for sample, entries in parts:
             bounds = np.array([0, len(entries)])
-            count_level(plan, sample, entries, bounds, slot, sums, extremes, histogram)
+            count_level(
+                plan, sample, entries, bounds, slot, no_targets, sums, no_targets, histogram
+            )
 
     nbytes = sum(sample.codes.nbytes + entries.nbytes for sample, entries in parts)
     counting, _ = timed(count, repeats=3)
@@ -285,14 +303,21 @@ def bandwidth(options):
 
 
 def compilation(options):
-    script = "from scenarios.benchmarks.trees import *; print(timed(warm_up)[0])"
-    with tempfile.TemporaryDirectory() as empty:
-        run = {"env": os.environ | {"NUMBA_CACHE_DIR": empty}, "text": True}
-        record = {
-            title: float(subprocess.check_output([sys.executable, "-c", script], **run))
-            for title in ("first run, s", "with kernels cached, s")
-        }
-    print_table("Fitting and predicting with a small bag and a small boosted model", [record])
+    """The whole `train` command, with an empty cache and then again."""
+    records = []
+    for model in ("bagging", "svm"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "dclassify", "train", options.data / "vehicle.parquet"]
+            command += ["--target", "target", "--model", model, "--out"]
+            run = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "capture_output": True}
+            seconds = {
+                f"{title} run, s": timed(
+                    subprocess.run, [*command, f"{folder}/{title}.dcm"], check=True, **run
+                )[0]
+                for title in ("first", "second")
+            }
+        records.append({"model": model} | seconds)
+    print_table("Training on 846 rows from the command line", records)
 
 
 def warm_up():
@@ -304,7 +329,7 @@ def warm_up():
 
 
 def main():
-    parts = [errors, bagging, boosting, adaboost, workers, memory, bandwidth, compilation]
+    parts = [errors, bagging, wide, boosting, adaboost, workers, memory, bandwidth, compilation]
     by_name = {part.__name__: part for part in parts}
     parser = make_parser(__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(by_name), help=", ".join(by_name))
