@@ -17,6 +17,7 @@ from dclassify.base import (
     check_choice,
     check_integer,
     check_number,
+    warn_if_set,
 )
 from dclassify.base.state import require
 from dclassify.data.block import Block
@@ -69,10 +70,12 @@ class _DecisionTree(Exports, Predictor):
         return plot_importances(self.feature_importances_, self.schema_.inputs, top, ax)
 
     def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
         check_is_fitted(self)
         return int(self.tree_.depth[-1])
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         check_is_fitted(self)
         return self.tree_.n_leaves
 
@@ -90,7 +93,8 @@ class _DecisionTree(Exports, Predictor):
         """
         model = self
         if X is not None:
-            model = self._unfitted().set_params(ccp_alpha=0.0, pruning=None, cv=None, cv_repeats=1)
+            whole = {"ccp_alpha": 0.0, "pruning": None, "cv": None, "cv_repeats": 1}
+            model = self._unfitted().set_params(**whole, validation_fraction=0.25)
             model.fit(X, y, sample_weight)
         check_is_fitted(model)
         path = PruningPath.of(model.tree_)
@@ -157,6 +161,10 @@ class _DecisionTree(Exports, Predictor):
             self._folds()
         elif self.cv_repeats > 1:
             raise ValueError("cv_repeats repeats the folds of cv. Set cv too, such as cv=5.")
+        if self.cv is not None or self.pruning is None:
+            warn_if_set(self, ["validation_fraction"], "without pruning, or with cv")
+        if self.max_branches == 2:
+            warn_if_set(self, ["branch_penalty"], "with max_branches=2")
 
     def _describe(self) -> list[str]:
         ranked = sorted(zip(-self.feature_importances_, self.schema_.inputs, strict=True))

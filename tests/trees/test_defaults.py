@@ -177,3 +177,18 @@ def test_a_tree_whose_arrays_do_not_fit_is_refused(name, messy):
     )
     with pytest.raises(ValueError, match="does not fit"):
         model._check_state()
+
+
+@pytest.mark.parametrize("name", ["validation_fraction", "branch_penalty"])
+def test_a_parameter_without_effect_is_named(name):
+    with pytest.warns(UserWarning, match=f"{name}: no effect"):
+        CLASSIFIER(**{name: 0.5}).fit([[0], [1]], [0, 1])
+
+
+def test_shallow_members_go_on_boosting_a_table_with_gaps():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 4))
+    y = X.sum(axis=1) + 2 * random.normal(size=3000) > 1
+    X[random.random(X.shape) < 0.3] = np.nan
+    model = dc.BoostingClassifier(CLASSIFIER(max_depth=3), 60, random_state=0).fit(X, y)
+    assert len(model.estimators_) == 60

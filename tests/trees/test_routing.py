@@ -44,7 +44,8 @@ def block_of(model, frame):
 @pytest.mark.parametrize("max_branches", [2, 4])
 @pytest.mark.parametrize("missing", ["learn", "blend"])
 def test_values_and_bins_lead_where_a_plain_walk_does(messy, unmatched, max_branches, missing):
-    member = CLASSIFIER(max_branches=max_branches, branch_penalty=0.2, missing=missing)
+    penalty = 0.2 if max_branches > 2 else 1.0
+    member = CLASSIFIER(max_branches=max_branches, branch_penalty=penalty, missing=missing)
     bag = dc.BaggingClassifier(member, 4, random_state=0)
     bag.fit(messy[:200].drop(columns="amount"), "target")
     trees = [member.tree_ for member in bag.estimators_]

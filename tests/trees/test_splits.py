@@ -228,7 +228,8 @@ def test_a_branch_is_added_only_if_its_gain_beats_the_penalty():
 def test_fragments_keep_their_rows_whole_and_do_not_multiply_without_end(max_branches):
     random = np.random.default_rng(0)
     values = np.where(random.random((500, 12)) < 0.7, np.nan, random.normal(size=(500, 12)))
-    model = CLASSIFIER(max_branches=max_branches, branch_penalty=0, missing="blend", random_state=0)
+    wide = {"max_branches": max_branches, "branch_penalty": 0} if max_branches > 2 else {}
+    model = CLASSIFIER(**wide, missing="blend", random_state=0)
     tree = model.fit(values, random.integers(0, 2, 500)).tree_
     assert tree.rows[tree.is_leaf].sum() == 500
     assert tree.rows.min() >= 1
