@@ -1,5 +1,6 @@
 from .balls import Birch as Birch
 from .balls import SupportBallMachine as SupportBallMachine
+from .balls import SupportBallRegressor as SupportBallRegressor
 from .bayes import NaiveBayesClassifier as NaiveBayesClassifier
 from .data.folds import Folds as Folds
 from .decisions import CalibratedClassifier as CalibratedClassifier

@@ -73,7 +73,9 @@ class KernelLearner(Checkpointed):
         """Set `encoder_` and `metric_`, and give the kernel with its gamma worked out."""
         ignores_origin = self.kernel in ("linear", "rbf")
         scale = "robust" if self.scale == "learned" else self.scale
-        self.encoder_, moments = yield from find_encoding(rows, scale, centre=ignores_origin)
+        self.encoder_, moments = yield from find_encoding(
+            rows, scale, centre=ignores_origin, mark_gaps=True
+        )
         self.metric_, narrowing = None, 1.0
         if self.scale == "learned":
             self.metric_, narrowing = yield from learn_metric(rows, self.encoder_)

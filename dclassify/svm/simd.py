@@ -149,7 +149,7 @@ def _values(formula: tuple, panels: np.ndarray, panel: int, vectors: tuple, j: i
     if kind == RBF:
         total = (_load(panels, first + panels.shape[1] - 1) + norms[j]) - total * 2.0
         for column in range(dense.shape[1]):
-            difference = _load(panels, first + column) - dense[j, column]
+            difference = dense[j, column] - _load(panels, first + column)
             total = total + difference * difference
         return _exp2(total * (-gamma * _LOG2_E))
     if kind == LINEAR:

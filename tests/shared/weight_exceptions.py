@@ -9,6 +9,7 @@ _FOLDS = "copies of a row fall into different folds"
 
 NOT_LIKE_REPEATS = {
     "SupportBallMachine": _RELATIVE,
+    "SupportBallRegressor": _RELATIVE,
     "SVC": _RELATIVE,
     "NuSVC": _RELATIVE,
     "SVR": _RELATIVE,

@@ -26,7 +26,8 @@ def table(n_rows, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(0.3, 1, size=(n_rows, 5))
     y = X[:, 0] + np.sin(2 * X[:, 1]) + 0.5 * X[:, 2] * X[:, 3] + random.normal(0, 0.2, n_rows)
-    return X, y, random.uniform(0.2, 3, n_rows)
+    weights = random.uniform(0.2, 3, n_rows)
+    return X, y, weights / weights.mean()  # LIBSVM's weights are not relative
 
 
 def dual_objective(model, X, y):
