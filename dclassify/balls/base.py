@@ -1,23 +1,23 @@
 """What the Support Ball Machine and its regressor share: their parameters, and their balls."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dclassify.balls.refit import ROWS_TO_HOLD_OUT
 from dclassify.balls.report import check_balls, describe_balls, with_support
 from dclassify.balls.tree import DISTANCES
 from dclassify.base import check_choice, check_integer, check_number
 from dclassify.base.state import require_indices
 from dclassify.data.randomness import derive_seed
-from dclassify.engine import Job, on_lead
-from dclassify.store import Checkpoint
+from dclassify.data.types import Integers
 from dclassify.svm.base import KernelLearner
 
 AUTO_BALLS = 20_000, 100_000
 AUTO_ROWS_PER_BALL = 50
 _BALLS_BEFORE_REFIT = 10_000
+_RARE_SHARE = 0.1  # of the largest class
 # Smooth losses pull less hard near the boundary than the SVM's do, so they need a larger C.
 REFIT_C_FACTOR = 8
 
@@ -46,30 +46,26 @@ class BallLearner(KernelLearner):
         check_balls(self.balls_)
         require_indices("support_", self.support_, [None], len(self.balls_))
 
-    def _refits(self, n_rows: int) -> bool:
-        if self.refit == "auto":
-            return n_rows > (AUTO_BALLS[0] if self.max_balls == "auto" else int(self.max_balls))
-        return bool(self.refit)
+    def _refits(self, class_rows: Integers) -> bool:
+        """Rows with a numeric target count as one class."""
+        if self.refit != "auto":
+            return bool(self.refit)
+        # The SVM's hinge loss cannot rank a rare class, however small the table is.
+        is_rare = (class_rows >= ROWS_TO_HOLD_OUT) & (class_rows < _RARE_SHARE * class_rows.max())
+        n_balls = AUTO_BALLS[0] if self.max_balls == "auto" else int(self.max_balls)
+        return bool(class_rows.sum() > n_balls or is_rare.any())
 
-    def _ball_limit(self, n_rows: int) -> int:
+    def _ball_limit(self, class_rows: Integers) -> int:
+        n_rows = int(class_rows.sum())
         if self.max_balls != "auto":
             return int(self.max_balls)
-        if self._refits(n_rows):  # the refit gains from more rows without more balls
+        if self._refits(class_rows):  # the refit gains from more rows without more balls
             return AUTO_BALLS[0] if n_rows <= AUTO_BALLS[0] else _BALLS_BEFORE_REFIT
         return int(np.clip(n_rows // AUTO_ROWS_PER_BALL, *AUTO_BALLS))
 
     def _refit_seed(self, seed: int) -> int:
         """An unseeded fit gives the same model every time, as an SVM's does."""
         return derive_seed(0 if self.random_state is None else seed, "refit")
-
-    @staticmethod
-    def _stage(checkpoint: Checkpoint, name: str, start: Callable[[], Job[Any]]) -> Job[Any]:
-        """The result of a stage of training: from the checkpoint, or else from a lead worker."""
-        if name in checkpoint:
-            return checkpoint.load(name)
-        result = yield from on_lead(start)
-        checkpoint.save(name, result)
-        return result
 
     def _describe(self) -> list[str]:
         return [describe_balls(self.balls_), *super()._describe()]

@@ -18,7 +18,7 @@ from dclassify.base import check_integer, check_number
 from dclassify.base.state import require_array
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows, Totals
-from dclassify.data.types import Floats
+from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, warn
 from dclassify.svm.base import PairwiseClassifier
 from dclassify.svm.pairwise import OneVsOne, Pair, class_pairs
@@ -31,8 +31,8 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
     """A kernel classifier for tables of any size.
 
     It compresses the rows into at most `max_balls` balls, trains an SVM on those, and refits the
-    coefficients of the support balls on every row. A table of no more rows than `max_balls` gives
-    the same model as `SVC` with the same `scale`.
+    coefficients of the support balls on every row. Without the refit, a table of no more rows than
+    `max_balls` gives the same model as `SVC` with the same `scale`.
 
     Parameters
     ----------
@@ -62,8 +62,8 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
     random_state : int or None
         Seeds the rows that the refit and `probability` hold out.
     refit : bool or "auto"
-        "auto" refits if there are more rows than `max_balls`, unless a `radius_scale` is given.
-        Decision values are then log-odds.
+        "auto" refits if there are more rows than `max_balls` or a class is rare, unless a
+        `radius_scale` is given. Decision values are then log-odds.
     checkpoint : path or None
         A folder for the finished stages. The same fit, run again, goes on from there.
 
@@ -141,9 +141,9 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
                 "Merge classes, or use another model."
             )
         totals = yield from rows.totals()
-        require_a_ball_per_class(self._ball_limit(totals.n_rows), totals.class_rows)
+        require_a_ball_per_class(self._ball_limit(totals.class_rows), totals.class_rows)
         checkpoint = yield from self._open_checkpoint(rows)
-        kernel = yield from self._learn_kernel(rows)
+        kernel = yield from self._learn_kernel(rows, checkpoint)
         radius_scale = None if self.radius_scale == "auto" else float(self.radius_scale)
         cost = 1.0 if self.C == "auto" else float(self.C)
         solver = PairSolver(kernel, cost, self.tol, totals.class_rows, radius_scale)
@@ -152,7 +152,7 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
         self.balls_, self.machines_, self.effective_C_, self.objective_ = trained
         if np.count_nonzero(totals.class_rows) < 2:
             return
-        if self._refits(totals.n_rows):
+        if self._refits(totals.class_rows):
             refit = partial(self._refitted, rows, totals, self._refit_seed(checkpoint.seed))
             self.machines_, self.refit_C_ = yield from self._stage(checkpoint, "refit", refit)
         elif self.probability:
@@ -161,9 +161,9 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
             )
             self.machines_ = yield from self._stage(checkpoint, "sigmoids", fit)
 
-    def _refits(self, n_rows: int) -> bool:
+    def _refits(self, class_rows: Integers) -> bool:
         asks_for_ball_problem = self.refit == "auto" and self.radius_scale != "auto"
-        return super()._refits(n_rows) and not asks_for_ball_problem
+        return super()._refits(class_rows) and not asks_for_ball_problem
 
     def _train_on_balls(self, solver: PairSolver, rows: Rows) -> Job[tuple]:
         """The table of balls, the machines, and each pair's cost and objective."""
@@ -178,9 +178,9 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
         )
 
     def _refine(self, solver: PairSolver, rows: Rows) -> Job[Trained]:
-        n_rows = int(solver.class_rows.sum())
-        settings = self._ball_limit(n_rows), self.distance, int(self.refinements)
-        return Refinement(rows, self._coordinates, solver, *settings, self._refits(n_rows)).run()
+        settings = self._ball_limit(solver.class_rows), self.distance, int(self.refinements)
+        refits = self._refits(solver.class_rows)
+        return Refinement(rows, self._coordinates, solver, *settings, refits).run()
 
     def _refitted(self, rows: Rows, totals: Totals, seed: int) -> Job[tuple[OneVsOne, Floats]]:
         balls, pairs = self.machines_, class_pairs(rows.schema.n_classes)

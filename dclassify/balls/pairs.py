@@ -14,8 +14,7 @@ from dclassify.engine import Job, capacity, gather, parallel_map, together
 from dclassify.svm.kernel import Kernel
 from dclassify.svm.pairwise import Machine, OneVsOne, Pair, class_pairs
 
-# With the full cost of very many rows, a machine fits the balls' centres instead of the rows.
-ROWS_PER_CELL_AT_FULL_COST = 12
+_ROWS_PER_CELL_AT_FULL_COST = 12
 _VALUES_AT_ONCE = 2**22
 
 
@@ -85,8 +84,12 @@ class PairSolver:
     def _effective_cost(self, training: Training, pair: Pair) -> float:
         """Both classes pull equally hard, so it is the smaller one that sets the total cost."""
         n_rows = 2 * self.class_rows[list(pair)].min()
-        affordable = ROWS_PER_CELL_AT_FULL_COST * training.n_cells[list(pair)].sum()
-        return self.C * min(1.0, float(affordable / n_rows))
+        return reduced_cost(self.C, training.n_cells[list(pair)].sum(), n_rows)
+
+
+def reduced_cost(C: float, n_cells: int, n_rows: int) -> float:
+    """With the full cost of very many rows, a machine would fit the centres instead of the rows."""
+    return C * min(1.0, float(_ROWS_PER_CELL_AT_FULL_COST * n_cells / n_rows))
 
 
 def _no_rows(block: Any) -> None:

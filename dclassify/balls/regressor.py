@@ -9,6 +9,7 @@ import numpy as np
 from dclassify.balls.base import REFIT_C_FACTOR, BallLearner
 from dclassify.balls.compression import Compression
 from dclassify.balls.features import Balls
+from dclassify.balls.pairs import reduced_cost
 from dclassify.balls.refit import Refit, Squared
 from dclassify.balls.report import balls_table
 from dclassify.base import check_number
@@ -24,7 +25,6 @@ from dclassify.svm.training import fit_machine
 
 # The target is one more column of a ball, shrunk so far that it does not steer the clustering.
 _TARGET_SHRINKAGE = 2.0**-40
-_ROWS_PER_BALL_AT_FULL_COST = 12
 
 
 class SupportBallRegressor(BallLearner, KernelRegressor):
@@ -102,18 +102,18 @@ class SupportBallRegressor(BallLearner, KernelRegressor):
         totals = yield from rows.totals()
         target = yield from find_target_moments(rows)
         loss = Squared(float(target.mean[0]), float(np.sqrt(target.variance[0])) or 1.0)
-        self.kernel_ = yield from self._learn_kernel(rows)
-        train = partial(self._train_on_balls, rows, totals.n_rows, loss)
+        self.kernel_ = yield from self._learn_kernel(rows, checkpoint)
+        train = partial(self._train_on_balls, rows, totals, loss)
         trained = yield from self._stage(checkpoint, "balls", train)
         self.balls_, self.machine_, self.objective_ = trained
         self.refit_C_ = None
-        if self._refits(totals.n_rows):
+        if self._refits(totals.class_rows):
             refit = partial(self._refitted, rows, totals, loss, self._refit_seed(checkpoint.seed))
             self.machine_, self.refit_C_ = yield from self._stage(checkpoint, "refit", refit)
 
-    def _train_on_balls(self, rows: Rows, n_rows: int, loss: Squared) -> Job[tuple]:
+    def _train_on_balls(self, rows: Rows, totals: Totals, loss: Squared) -> Job[tuple]:
         """The table of balls, the machine, and its objective."""
-        quota = np.array([min(self._ball_limit(n_rows), n_rows)])
+        quota = np.minimum(self._ball_limit(totals.class_rows), totals.class_rows)
         compression = _WithTarget(rows, self._coordinates, quota, self.distance, loss=loss)
         ((found, _),) = yield from compression.run()
         balls = Balls(found.features[:, :-1], found.units[:-1])
@@ -122,9 +122,9 @@ class SupportBallRegressor(BallLearner, KernelRegressor):
 
         unit = self._target_unit(loss.spread)
         cost = unit if self.C == "auto" else float(self.C)
-        if balls.raw_radius.any():  # at full cost, the machine would fit centres instead of rows
-            cost *= min(1, _ROWS_PER_BALL_AT_FULL_COST * len(balls) / n_rows)
-        epsilon = unit / (50 if self._refits(n_rows) else 10)
+        if balls.raw_radius.any():
+            cost = reduced_cost(cost, len(balls), totals.n_rows)
+        epsilon = unit / (50 if self._refits(totals.class_rows) else 10)
         epsilon = epsilon if self.epsilon is None else self.epsilon
         formulation = EpsilonRegression(self._solver(loss.spread, cost), cost, epsilon)
         ids, centres = np.arange(len(balls)), balls.centre.astype(np.float32)

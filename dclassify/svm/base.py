@@ -21,7 +21,7 @@ from dclassify.data.encoding import SCALES, Encoder, Moments, find_encoding
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
 from dclassify.data.types import Codes, Floats, Integers
-from dclassify.engine import Job, summarise, warn
+from dclassify.engine import Job, on_lead, summarise, warn
 from dclassify.store import Checkpoint, Checkpointed, open_checkpoint
 from dclassify.svm.formulations import Solver
 from dclassify.svm.kernel import KINDS, MAX_DEGREE, Kernel
@@ -69,7 +69,16 @@ class KernelLearner(Checkpointed):
     def _open_checkpoint(self, rows: Rows) -> Job[Checkpoint]:
         return open_checkpoint(self, rows, self._seed(), free=())
 
-    def _learn_kernel(self, rows: Rows) -> Job[Kernel]:
+    @staticmethod
+    def _stage(checkpoint: Checkpoint, name: str, start: Callable[[], Job[Any]]) -> Job[Any]:
+        """The result of a stage of training: from the checkpoint, or else from a lead worker."""
+        if name in checkpoint:
+            return checkpoint.load(name)
+        result = yield from on_lead(start)
+        checkpoint.save(name, result)
+        return result
+
+    def _learn_kernel(self, rows: Rows, checkpoint: Checkpoint) -> Job[Kernel]:
         """Set `encoder_` and `metric_`, and give the kernel with its gamma worked out."""
         ignores_origin = self.kernel in ("linear", "rbf")
         scale = "robust" if self.scale == "learned" else self.scale
@@ -78,7 +87,9 @@ class KernelLearner(Checkpointed):
         )
         self.metric_, narrowing = None, 1.0
         if self.scale == "learned":
-            self.metric_, narrowing = yield from learn_metric(rows, self.encoder_)
+            # Another processor might learn a slightly different one, unlike that of the saved work.
+            learn = partial(self._learn_metric, rows)
+            self.metric_, narrowing = yield from self._stage(checkpoint, "metric", learn)
         if self.gamma == "scale":
             spread = yield from self._spread(rows, moments)
             gamma = (narrowing if self.kernel == "rbf" else 1) / (spread or 1.0)
@@ -89,6 +100,10 @@ class KernelLearner(Checkpointed):
             if name not in kernel.parameters and getattr(self, name) != default:
                 warn(f"{name} has no effect with kernel={self.kernel!r}, whose formula lacks it.")
         return kernel
+
+    def _learn_metric(self, rows: Rows) -> Job[tuple[Metric | None, float]]:
+        metric, narrowing = yield from learn_metric(rows, self.encoder_)
+        return metric, narrowing
 
     def _describe(self) -> list[str]:
         if self.metric_ is None:

@@ -58,7 +58,7 @@ class _ExactClassifier(PairwiseClassifier):
         totals = yield from rows.totals()
         self._check_feasible(totals.class_weights)
         checkpoint = yield from self._open_checkpoint(rows)
-        kernel = yield from self._learn_kernel(rows)
+        kernel = yield from self._learn_kernel(rows, checkpoint)
         formulation = self._formulation(Solver(kernel, self.tol, self.max_iter))
         seed = derive_seed(checkpoint.seed, "sigmoids") if self.probability else None
         trainer = Trainer(rows, self._coordinates, kernel, formulation, seed)

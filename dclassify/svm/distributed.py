@@ -27,7 +27,6 @@ from dclassify.svm.pairwise import Machine, Pair, Trained
 from dclassify.svm.sampling import EncodedRows, encode_rows
 from dclassify.svm.solver import Problem, default_steps
 
-WORKING_SET = 8192
 _ROUND_GOAL = 0.1  # a working set is left when its gap is this share of the problem's
 _STEPS_PER_MEMBER = 100
 _ORDER_SEED = derive_seed(0, "order")
@@ -62,16 +61,16 @@ class _Candidates(NamedTuple):
     def variables(self) -> smo.Variables:
         return smo.Variables.of(self.score, self.beta, self.bounds)
 
-    def worst(self) -> "_Candidates":
+    def worst(self, size: int) -> "_Candidates":
         """A full working set. Where violators run out, it takes those nearest to being so."""
         everyone = np.ones(len(self.ids), bool)
-        chosen = smo.choose_working_set(self.variables, everyone, self.ages, WORKING_SET)
+        chosen = smo.choose_working_set(self.variables, everyone, self.ages, size)
         return _Candidates._make(array[chosen] for array in self)
 
-    def merge(self, other: "_Candidates") -> "_Candidates":
+    def merge(self, other: "_Candidates", size: int) -> "_Candidates":
         order = np.argsort(np.concatenate([self.draws, other.draws]), kind="stable")
         joined = (np.concatenate(both)[order] for both in zip(self, other, strict=True))
-        return _Candidates._make(joined).worst()
+        return _Candidates._make(joined).worst(size)
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ class DistributedSolver:
     coordinates: Coordinates
     formulation: CostFormulation
     pair: Pair | None
+    set_size: int
 
     def train(self, checkpoint: Checkpoint, name: str) -> Job[Trained]:
         """The updates of each stretch of rounds are saved under `name` and their first number."""
@@ -109,9 +109,9 @@ class DistributedSolver:
         )
 
     def _round(self, updates: Workspace, state: _Progress) -> Job[_Progress]:
-        solver, nbytes = self.formulation.solver, WORKING_SET * (48 + 4 * self.coordinates.width)
+        solver, nbytes = self.formulation.solver, self.set_size * (48 + 4 * self.coordinates.width)
         visit = partial(self._offer, updates, len(updates))
-        chosen = yield from summarise(visit, _Candidates.merge, nbytes)
+        chosen = yield from summarise(visit, partial(_Candidates.merge, size=self.set_size), nbytes)
         variables = chosen._replace(beta=chosen.beta.copy()).variables
         violation = smo.find_violation(variables)
         state = state._replace(gap=violation.gap, bias=smo.multipliers(variables, violation)[0])
@@ -120,7 +120,7 @@ class DistributedSolver:
             return state._replace(is_over=True)
         problem = Problem(Points.of(solver.kernel, chosen.X), np.arange(len(chosen.X)), variables)
         goal = max(0.9 * solver.tol, violation.gap * _ROUND_GOAL)
-        steps = problem.minimise(goal, min(steps_left, _STEPS_PER_MEMBER * WORKING_SET))
+        steps = problem.minimise(goal, min(steps_left, _STEPS_PER_MEMBER * self.set_size))
         changes, by_id = variables.beta - chosen.beta, np.argsort(chosen.ids)
         moved = np.flatnonzero(changes)
         updates.append(
@@ -129,7 +129,7 @@ class DistributedSolver:
         return state._replace(steps=state.steps + steps, is_over=not len(moved))
 
     def _offer(self, updates: Workspace, n_updates: int, block: Block) -> _Candidates:
-        return self._up_to_date(updates, n_updates, block)[-1].worst()
+        return self._up_to_date(updates, n_updates, block)[-1].worst(self.set_size)
 
     def _support(self, updates: Workspace, block: Block) -> list[tuple]:
         """The block's support vectors with their coefficients, and its part of the objective."""

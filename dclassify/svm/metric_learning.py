@@ -3,8 +3,9 @@
 A small Gaussian machine is fitted to a sample. The mean outer product of its gradients says which
 columns and directions matter, a power of it becomes the metric, and the machine is fitted again
 in that metric (after Radhakrishnan and others, recursive feature machines, 2024). Column scales, a
-narrower kernel and a full linear map are tried in turn. Slopes miss a column whose effect is too
-quick for the kernel, so the marginal likelihood then tunes the length of every axis.
+narrower kernel and a full linear map are tried in turn; the map also from whitened columns, since
+a difference between correlated ones is too faint to show otherwise. Slopes miss a column whose
+effect is too quick for the kernel, so the marginal likelihood then tunes the length of every axis.
 
 Each step is kept only if it is clearly better on held-out rows. Only the sample crosses the
 network, to one worker.
@@ -32,6 +33,8 @@ _ROUNDS = 6
 _POWER = 0.4  # 0.5 would make a scale the root mean squared slope, which overshoots
 _LEAST_SCALE = 0.01  # of the largest, so that the metric stays invertible
 _MOST_MIXED = 128
+# As shares of the mean variance: a direction that calls for whitening, and one that is only noise.
+_FAINT_VARIANCE, _LEAST_VARIANCE = 0.1, 1e-3
 _NARROWING_STEP, _MOST_NARROWING = 3, 81
 _LIKELIHOOD_STEPS, _ROWS_FOR_LIKELIHOOD = 10, 8000  # on fewer rows it is rarely worth its time
 _LOG_STRETCHES, _LOG_RIDGES = (-2.5, 2.0), (-7.0, 7.0)
@@ -77,6 +80,7 @@ class _Trial(NamedTuple):
     metric: Metric
     narrowing: float
     fit: RidgeFit
+    whitening: Floats | None = None  # of the mixed columns, if the metric was derived after it
 
     @property
     def loss(self) -> float:
@@ -104,6 +108,11 @@ def _search(units: Floats, may_mix: bool, pieces: list[EncodedRows]) -> Learned:
     mixed = np.sort(mixed[np.argsort(-best.metric.scales[mixed], kind="stable")[:_MOST_MIXED]])
     if may_mix and len(mixed) > 1:
         best = search.along_slopes(best, mixed).or_else(best)
+        if whitened := search.whitened(mixed):
+            whitened = search.along_slopes(whitened, mixed)
+            best = whitened.or_else(best)
+        if len(best.metric.mixed):
+            best = search.narrowed(best)
     tuned = search.most_likely(best).or_else(best) if len(X) >= _ROWS_FOR_LIKELIHOOD else best
     if tuned.metric is unchanged:
         return Learned(None, tuned.narrowing)
@@ -115,17 +124,27 @@ class _Search:
     def __init__(self, sample: EncodedRows) -> None:
         self.X, self.machine, self.spread = sample.X, RidgeMachine(sample), _spread(sample.X)
 
-    def trial(self, metric: Metric, narrowing: float) -> _Trial:
-        kernel = Kernel("rbf", narrowing / self.spread)
-        return _Trial(metric, narrowing, self.machine.fit(kernel, metric.apply(self.X)))
+    def trial(self, metric: Metric, narrowing: float, whitening: Floats | None = None) -> _Trial:
+        fit = self.machine.fit(Kernel("rbf", narrowing / self.spread), metric.apply(self.X))
+        return _Trial(metric, narrowing, fit, whitening)
+
+    def whitened(self, mixed: Integers) -> _Trial | None:
+        """The trial in which the `mixed` columns are uncorrelated, unless they nearly are so."""
+        variances, directions = np.linalg.eigh(np.cov(self.X[:, mixed].T))
+        shares = variances / variances.mean()
+        if shares.min() > _FAINT_VARIANCE:
+            return None
+        whitening = directions / np.sqrt(np.maximum(shares, _LEAST_VARIANCE))
+        metric, _ = self._normalised(Metric(np.ones(self.X.shape[1]), mixed, whitening))
+        return self.trial(metric, 1.0, whitening)
 
     def along_slopes(self, start: _Trial, mixed: Integers) -> _Trial:
         best = trial = start
         for number in range(_ROUNDS):
             if not trial.fit.slopes.any():
                 break
-            metric, _ = self._normalised(_metric_from(trial.fit.slopes, trial.metric, mixed))
-            trial = self.trial(metric, start.narrowing)
+            metric = _metric_from(trial.fit.slopes, trial.metric, mixed, start.whitening)
+            trial = self.trial(self._normalised(metric)[0], start.narrowing, start.whitening)
             if trial.loss < best.loss * (1 - _LEAST_GAIN / 2):
                 best = trial
             elif number:  # the first round may only prepare the second
@@ -137,12 +156,12 @@ class _Search:
         kernel, metric = Kernel("rbf", best.narrowing / self.spread), best.metric
         for _ in range(2):
             slopes = self.machine.slopes_from_all(kernel, metric.apply(self.X), best.fit.ridge)
-            metric, _ = self._normalised(_metric_from(slopes, metric, metric.mixed))
+            metric, _ = self._normalised(_metric_from(slopes, metric, metric.mixed, best.whitening))
         return metric
 
     def narrowed(self, best: _Trial) -> _Trial:
         while best.narrowing < _MOST_NARROWING:
-            narrower = self.trial(best.metric, _NARROWING_STEP * best.narrowing)
+            narrower = self.trial(best.metric, _NARROWING_STEP * best.narrowing, best.whitening)
             if narrower.or_else(best) is best:
                 break
             best = narrower
@@ -173,10 +192,14 @@ class _Search:
         return replace(metric, scales=metric.scales / growth**0.5), growth
 
 
-def _metric_from(slopes: Floats, earlier: Metric, mixed: Integers) -> Metric:
+def _metric_from(
+    slopes: Floats, earlier: Metric, mixed: Integers, whitening: Floats | None
+) -> Metric:
     slopes = slopes.copy()
     slopes[:, earlier.mixed] = slopes[:, earlier.mixed] @ earlier.matrix.T
     slopes *= earlier.scales  # now with respect to the encoded columns
+    whitening = np.eye(len(mixed)) if whitening is None else whitening
+    slopes[:, mixed] = slopes[:, mixed] @ np.linalg.inv(whitening).T
     squares = np.square(slopes).sum(axis=0)
     values, directions = np.linalg.eigh(slopes[:, mixed].T @ slopes[:, mixed])
     scales, lengths = (
@@ -184,7 +207,7 @@ def _metric_from(slopes: Floats, earlier: Metric, mixed: Integers) -> Metric:
         for each in (squares, values)
     )
     scales[mixed] = 1
-    return Metric(scales, mixed, directions * lengths)
+    return Metric(scales, mixed, whitening @ directions * lengths)
 
 
 def _with_square_axes(metric: Metric, units: Floats) -> Metric:

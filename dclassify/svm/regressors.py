@@ -39,7 +39,7 @@ class _ExactRegressor(KernelRegressor):
         checkpoint = yield from self._open_checkpoint(rows)
         totals = yield from rows.totals()
         target = yield from find_target_moments(rows)
-        self.kernel_ = yield from self._learn_kernel(rows)
+        self.kernel_ = yield from self._learn_kernel(rows, checkpoint)
         spread = float(np.sqrt(target.variance[0])) or 1.0
         unit = self._target_unit(spread)
         cost = unit if self.C is None else self.C

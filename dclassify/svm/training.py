@@ -22,7 +22,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, capacity, gather, parallel_map, progress, summarise, together
 from dclassify.store import Checkpoint
-from dclassify.svm.distributed import WORKING_SET, DistributedSolver
+from dclassify.svm.distributed import DistributedSolver
 from dclassify.svm.formulations import CostFormulation, Formulation
 from dclassify.svm.kernel import Kernel
 from dclassify.svm.metric import Coordinates
@@ -32,6 +32,7 @@ from dclassify.svm.sampling import ClassSample, EncodedRows, Without, encode_row
 
 # A machine of this many rows, or of this many encoded cells, is solved by all the workers.
 DISTRIBUTED_ROWS, _DISTRIBUTED_CELLS = 2**17, 2**23
+WORKING_SET = 8192  # of such a machine
 _GROUP_ROWS = 2000
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # rows of the smaller class; a large pair reaches them with fewer folds
@@ -102,7 +103,7 @@ class Trainer:
         self, rows: Rows, pair: Pair | None, checkpoint: Checkpoint, name: str
     ) -> Job[Trained]:
         assert isinstance(self.formulation, CostFormulation)
-        solver = DistributedSolver(rows, self.coordinates, self.formulation, pair)
+        solver = DistributedSolver(rows, self.coordinates, self.formulation, pair, WORKING_SET)
         return solver.train(checkpoint, name)
 
     def _large_pair(self, pair: Pair, class_rows: Integers, checkpoint: Checkpoint) -> Job[Trained]:

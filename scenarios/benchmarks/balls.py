@@ -1,33 +1,34 @@
 """BIRCH and the Support Ball Machine, beside exact SVMs and their peers.
 
-python -m scenarios.benchmarks.balls --data FOLDER [accuracy] [birch] [large --table TABLE]
+python -m scenarios.benchmarks.balls --data FOLDER [--parts accuracy growth rare prediction birch]
 """
+
+import itertools
 
 import numpy as np
 import pandas as pd
 from sklearn.cluster import Birch
-from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 
 import dclassify as dc
 from scenarios.benchmarks.harness import equal_threads, load_split, make_parser, print_table, timed
-from scenarios.support_balls import TEST_ROWS
+from scenarios.generators import GENERATORS, labelled
 from scenarios.synthetic import make_arrays, make_frame
 
-SAMPLE_ROWS = 20_000  # the default `max_balls` of these tables
-PEER_ROWS = 200_000
+TEST_ROWS = 100_000
+GROWING_ROWS = 100_000, 400_000, 1_600_000
 COVERTYPE = {"scale": "minmax", "C": 10, "gamma": 8}
 
 
 def accuracy_problems(folder):
-    """Each problem's training and test frames, and the settings that all three machines share."""
+    """Each problem's training and test frames, and the settings of a tuned exact SVM, if known."""
     covertype = pd.read_parquet(folder / "covertype_sample.parquet")
     largest = covertype.assign(target=covertype["target"] == covertype["target"].mode()[0])
-    yield "covertype, 2 classes", largest[:80_000], largest[80_000:], COVERTYPE
-    yield "skin", *without_copies(*load_split(folder, "skin")), {}
-    yield "shuttle", *load_split(folder, "shuttle"), {}
-    yield "noisy 8-D", make_frame(100_000, 8, seed=1), make_frame(50_000, 8), {}
     yield "covertype, 7 classes", covertype[:80_000], covertype[80_000:], COVERTYPE
+    yield "covertype, 2 classes", largest[:80_000], largest[80_000:], COVERTYPE
+    yield "skin", *without_copies(*load_split(folder, "skin")), None
+    yield "shuttle", *load_split(folder, "shuttle"), None
+    yield "adult", *load_split(folder, "adult"), None
 
 
 def without_copies(train, test):
@@ -44,23 +45,67 @@ def percent_right(model, test):
 
 def compare_accuracy(options):
     records = []
-    for name, train, test, settings in accuracy_problems(options.data):
-        seconds, balls = timed(dc.SupportBallMachine(**settings).fit, train, "target")
-        exact_seconds, exact = timed(dc.SVC(**settings).fit, train, "target")
-        sampled = dc.SVC(**settings).fit(train.sample(SAMPLE_ROWS, random_state=0), "target")
+    for name, train, test, tuned in accuracy_problems(options.data):
+        models = {
+            "balls": dc.SupportBallMachine(),
+            "exact": dc.SVC(scale="standard"),
+            "tuned exact": tuned and dc.SVC(**tuned),
+        }
+        records.append({"table": name, "rows": len(train)})
+        for label, model in models.items():
+            if model:
+                records[-1][f"{label}, s"], _ = timed(model.fit, train, "target")
+                records[-1][f"{label}, %"] = percent_right(model, test)
+    print_table("Accuracy beside the exact SVM", records)
+
+
+def compare_growth(options):
+    """The expected accuracy follows from the rows' true chances, so test labels add no noise."""
+    records = []
+    for name in GENERATORS:
+        test, chances = labelled(name, 200_000, sharpness=3)
+        records.append({"generator": name})
+        for n_rows in GROWING_ROWS:
+            train, _ = labelled(name, n_rows, sharpness=3, seed=1)
+            predicted = dc.SupportBallMachine().fit(train, "target").predict(test)
+            records[-1][f"{n_rows:,}"] = 100 * np.where(predicted, chances, 1 - chances).mean()
+        records[-1]["best possible"] = 100 * np.maximum(chances, 1 - chances).mean()
+    print_table("Expected accuracy by training rows, %", records)
+
+
+def expected_auc(values, chances):
+    """Every row counts as both classes, by its true chances."""
+    labels, weights = np.repeat([1, 0], len(values)), np.append(chances, 1 - chances)
+    return float(roc_auc_score(labels, np.tile(values, 2), sample_weight=weights))
+
+
+def compare_rare(options):
+    records = []
+    for name, share in itertools.product(GENERATORS, (0.001, 0.02)):
+        train, _ = labelled(name, 1_000_000, share, seed=1)
+        test, chances = labelled(name, 200_000, share)
+        records.append({"generator": name, "positives, %": 100 * share})
+        for class_weight in (None, "balanced"):
+            model = dc.SupportBallMachine(class_weight=class_weight).fit(train, "target")
+            values = model.decision_function(test)
+            records[-1][class_weight or "default"] = expected_auc(values, chances)
+        records[-1]["best possible"] = expected_auc(chances, chances)
+    print_table("AUC of a rare class among 1,000,000 rows", records)
+
+
+def compare_prediction(options):
+    train, test, records = make_frame(1_000_000, seed=1), make_frame(TEST_ROWS), []
+    for model in dc.SupportBallMachine(scale="standard", refit=False), dc.SupportBallMachine():
+        model.fit(train, "target")
         records.append(
             {
-                "table": name,
-                "rows": len(train),
-                "balls": len(balls.balls_),
-                "balls, %": percent_right(balls, test),
-                "exact, %": percent_right(exact, test),
-                "sample, %": percent_right(sampled, test),
-                "balls, s": seconds,
-                "exact, s": exact_seconds,
+                "model": repr(model),
+                "support balls": len(model.support_),
+                "predict s": timed(model.predict, test, repeats=3)[0],
+                "%": percent_right(model, test),
             }
         )
-    print_table("Accuracy beside the exact SVM", records)
+    print_table(f"Predicting {TEST_ROWS:,} rows", records)
 
 
 def birch_problems(folder):
@@ -107,40 +152,23 @@ def compare_birch(options):
     print_table("Birch beside scikit-learn's", records)
 
 
-def compare_large(options):
-    from sklearnex.svm import SVC
-
-    with dc.connect(workers=options.threads, memory_limit="1.5GB"):
-        table = dc.read_table(options.table)
-        seconds, balls = timed(dc.SupportBallMachine().fit, table, "target")
-    test = make_frame(TEST_ROWS, len(table.columns) - 1)
-    n_rows = balls.balls_["count"].sum()
-    records = [{"model": "ours", "rows": n_rows, "s": seconds, "%": percent_right(balls, test)}]
-    print(balls.describe(), records[0], sep="\n", flush=True)
-
-    head = table.head(PEER_ROWS, npartitions=1)
-    scaler = StandardScaler()
-    X = scaler.fit_transform(head.drop(columns="target"))
-    seconds, peer = timed(SVC(cache_size=4000).fit, X, head["target"].to_numpy())
-    right = peer.predict(scaler.transform(test.drop(columns="target"))) == test["target"]
-    records.append({"model": "intelex", "rows": len(X), "s": seconds, "%": 100 * right.mean()})
-    print_table("A large table beside scikit-learn-intelex's SVC on its first rows", records)
+PARTS = {
+    "accuracy": compare_accuracy,
+    "growth": compare_growth,
+    "rare": compare_rare,
+    "prediction": compare_prediction,
+    "birch": compare_birch,
+}
 
 
 def main():
-    parts = {"accuracy": compare_accuracy, "birch": compare_birch, "large": compare_large}
     parser = make_parser(__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; the first two by default")
-    parser.add_argument("--table", help="for `large`: a folder written by scenarios.synthetic")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part {unknown.pop()!r}")
-    if "large" in options.parts and not options.table:
-        parser.error("`large` needs --table")
     with equal_threads(options.threads):
         dc.SupportBallMachine(max_balls=100).fit(make_frame(1000), "target")  # loads the kernels
-        for name in options.parts or ["accuracy", "birch"]:
-            parts[name](options)
+        for name in options.parts:
+            PARTS[name](options)
 
 
 if __name__ == "__main__":

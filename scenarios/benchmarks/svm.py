@@ -1,7 +1,7 @@
-"""SVC and SVR beside their peers, the kernel loop beside BLAS, and pairs on one and two workers.
+"""SVC and SVR beside their peers, the kernel loop beside BLAS, and both on one and two workers.
 
 python -m scenarios.benchmarks.svm --data FOLDER [--tables NAME ...] [--peers NAME ...]
-python -m scenarios.benchmarks.svm --data FOLDER --parts rate scaling
+python -m scenarios.benchmarks.svm --data FOLDER --parts rate scaling one-pair learned
 """
 
 import importlib
@@ -14,8 +14,11 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import accuracy_score, r2_score
 
 import dclassify as dc
+from dclassify.svm.formulations import CClassification, Solver
 from dclassify.svm.kernel import Kernel
 from scenarios.benchmarks import harness
+from scenarios.benchmarks.defaults import error, splits
+from scenarios.synthetic import make_arrays
 
 PEERS = {"intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}
 
@@ -36,14 +39,23 @@ CASES = {
     "adult": Case(1, "scale", None),
     "covertype_sample": Case(10, 8, (0, 1), n_rows=50_000),
     "california_housing": Case(10, "scale", None, machine="SVR"),
+    "noisy_labels": Case(1, "scale", None),
 }
 MAX_TEST_ROWS = 20_000
+LEARNED_ROWS = 10_000
 REPEAT_BELOW = 2.0  # seconds; a quicker call is timed three times
+
+
+def noisy_labels():
+    """40,000 x 20 to train on. A fifth of the labels is drawn at random."""
+    X, y = make_classification(50_000, 20, n_informative=10, flip_y=0.2, random_state=0)
+    table = pd.DataFrame(X).add_prefix("x").assign(target=y)
+    return table[:40_000], table[40_000:]
 
 
 def prepare(folder, name, case):
     """Training and test matrices and targets, the same for every library."""
-    train, test = harness.load_split(folder, name)
+    train, test = noisy_labels() if name == "noisy_labels" else harness.load_split(folder, name)
     n_train = len(train[: case.n_rows])
     table = pd.concat([train[:n_train], test[:MAX_TEST_ROWS]], ignore_index=True)
     y = table.pop("target").to_numpy()
@@ -160,7 +172,48 @@ def scaling(options):
     harness.print_table("Class pairs on workers of one thread", records)
 
 
-PARTS = {"compare": compare, "rate": rate, "scaling": scaling}
+def one_pair(options):
+    """A two-class machine that is large enough to be spread, beside the solver of small ones."""
+    X, y = make_arrays(200_000, seed=1)
+    model = dc.SVC(scale=None, gamma=1 / X.shape[1])
+    with harness.equal_threads(options.threads):
+        solver = CClassification(Solver(Kernel("rbf", model.gamma), model.tol), model.C)
+        seconds, whole = harness.timed(solver.fit, X, 1.0 - 2 * y, np.ones(len(y)))
+    print(f"In one process on {options.threads} threads: {seconds:.1f} s")
+    records = []
+    for workers in (1, 2):
+        with dc.connect(workers=workers, threads=1):
+            model.fit(X[:5000], np.arange(5000) % 4)  # loads the kernels on every worker
+            records.append({"workers": workers, "fit s": harness.timed(model.fit, X, y)[0]})
+        records[-1]["speed-up"] = records[0]["fit s"] / records[-1]["fit s"]
+        records[-1]["objective's error"] = abs(model.objective_[0] / whole.objective - 1)
+    harness.print_table("One machine on workers of one thread", records)
+
+
+def learned(options):
+    """The default scaling beside learned scales, on every table in the folder with one target."""
+    records = []
+    for path in sorted(options.data.glob("*.parquet")):
+        parts = [(a[:LEARNED_ROWS], b[:MAX_TEST_ROWS]) for a, b in splits(options.data, path.stem)]
+        if (target := parts[0][0].get("target")) is None:
+            continue
+        machine = dc.SVR if pd.api.types.is_float_dtype(target) else dc.SVC
+        with harness.equal_threads(options.threads):
+            errors = {
+                scale: np.mean([error(machine(scale=scale), *part) for part in parts])
+                for scale in ("robust", "learned")
+            }
+        records.append({"table": path.stem, **errors})
+    harness.print_table("Test error by `scale`, %", records)
+
+
+PARTS = {
+    "compare": compare,
+    "rate": rate,
+    "scaling": scaling,
+    "one-pair": one_pair,
+    "learned": learned,
+}
 
 
 def main():

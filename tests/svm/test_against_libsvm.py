@@ -78,7 +78,9 @@ def test_named_gammas_class_weights_and_pair_values(settings):
     X, y, _ = table(400)
     X, y = X * [1, 2, 3, 1, 1] + [0, 5, 0, 0, 1], np.digitize(y, [0, 1])
     settings = {**settings, "decision_function_shape": "ovo"}
-    ours, theirs = SVC(scale=None, **settings).fit(X, y), svm.SVC(**settings).fit(X, y)
+    # Our class weights keep the total weight, and LIBSVM's do not.
+    C = np.mean([settings.get("class_weight", {}).get(label, 1) for label in y])
+    ours, theirs = SVC(C=C, scale=None, **settings).fit(X, y), svm.SVC(**settings).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=0.01)
 
 

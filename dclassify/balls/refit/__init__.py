@@ -10,6 +10,6 @@ takes on the whole table (compare Meanti and others, Falkon, 2020).
 """
 
 from dclassify.balls.refit.losses import Logistic, Squared
-from dclassify.balls.refit.passes import Refit, Refitted
+from dclassify.balls.refit.passes import ROWS_TO_HOLD_OUT, Refit, Refitted
 
-__all__ = ["Logistic", "Refit", "Refitted", "Squared"]
+__all__ = ["ROWS_TO_HOLD_OUT", "Logistic", "Refit", "Refitted", "Squared"]

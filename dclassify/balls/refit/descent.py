@@ -16,7 +16,7 @@ M = TypeVar("M")
 # Kernel values are rounded to float32, so smaller eigenvalues of their matrix mean nothing.
 ROUNDING = 1e-5
 _BIAS_PENALTY = 1e-6  # keeps the bias finite if a sample misses a class
-_GRAM_TILE = 2**22
+_GRAM_TILE, _GRAM_BAND = 2**21, 256
 _BACKTRACKS = 5
 
 
@@ -52,7 +52,9 @@ class Penalty:
         hessian *= damping
         for run, tile in Tiles(self.kernel, X[drawn]).against(self.centres, _GRAM_TILE):
             weighted = tile * roots[run]
-            hessian += weighted @ weighted.T
+            for start in range(0, len(hessian), _GRAM_BAND):  # only the lower triangle is read
+                stop = start + _GRAM_BAND
+                hessian[start:stop, :stop] += weighted[start:stop] @ weighted[:stop].T
         hessian[np.diag_indices_from(hessian)] *= 1 + 1e-10  # outweighs the sum's own rounding
         return cholesky(hessian.T, overwrite_a=True, check_finite=False)
 

@@ -31,7 +31,7 @@ from dclassify.svm.sampling import ClassSample, EncodedRows, class_codes, encode
 SAMPLE_ROWS = 100_000
 _SAMPLE_CELLS = 2**23
 _HELD_OUT_SHARE = 0.2  # of the sample
-_ROWS_TO_HOLD_OUT = 25  # a smaller class needs all of its rows
+ROWS_TO_HOLD_OUT = 25  # a smaller class needs all of its rows
 _MOST_CENTRES, _LEAST_CENTRE_LIMIT = 4096, 64  # of one machine
 _HESSIAN_CELLS = 2**25  # of all machines
 _TOLERANCE = 2e-3
@@ -113,7 +113,7 @@ class Refit:
 
     @property
     def _held_out_rates(self) -> Floats:
-        can_spare = self._rates * self.totals.class_rows >= _ROWS_TO_HOLD_OUT
+        can_spare = self._rates * self.totals.class_rows >= ROWS_TO_HOLD_OUT
         return _HELD_OUT_SHARE * self._rates * can_spare
 
     def _is_held_out(self, rows: EncodedRows) -> np.ndarray:
@@ -156,7 +156,9 @@ class Refit:
         can_judge = len(np.unique(classes[is_held_out])) == len(output)
         search = Search(self.kernel, self.centres[ids], fitted, held_out if can_judge else None)
         limit = min(max(limit, _LEAST_CENTRE_LIMIT), _MOST_CENTRES)
-        chosen, penalty, point, values, _ = search.run(self.C, limit)
+        chosen, penalty, point, values, _, factor = search.run(self.C, limit)
+        if (rates == 1).all():  # the sample is the whole table
+            return _Start(ids[chosen], penalty, point, factor)
 
         held = self._held_out_rates
         shift = _log_ratio((self._rates - held) / (1 - held), output)

@@ -51,6 +51,7 @@ class Solution(NamedTuple):
     point: Floats  # their coefficients, then the bias
     values: Floats  # of the fitted rows
     held_out_loss: float
+    factor: Floats  # the Cholesky factor of the last Hessian
 
     def gain_over(self, other: "Solution") -> float:
         return 1 - self.held_out_loss / other.held_out_loss if other.held_out_loss else 0.0
@@ -153,9 +154,9 @@ class Search:
             if last_step is not None:
                 break
         held_out_loss = float(self.held_out.measure(centres, point).loss) if self.held_out else 0.0
-        return Solution(chosen, penalty, point, measured.values, held_out_loss)
+        return Solution(chosen, penalty, point, measured.values, held_out_loss, factor)
 
 
 def hessian_rows(n_centres: int) -> int:
     """Enough for a fair estimate. The time grows as the rows times the square of the centres."""
-    return 4 * n_centres + 4000
+    return 3 * n_centres + 4000
