@@ -40,6 +40,16 @@ class BallLearner(KernelLearner):
         check_integer("max_balls", self.max_balls, at_least=1, also=["auto"])
         check_choice("distance", self.distance, DISTANCES)
         check_choice("refit", self.refit, ["auto", False, True])
+        if self.refit != "auto" and self.refit and self._is_indefinite:
+            raise ValueError(
+                "refit=True needs a positive definite kernel. The sigmoid kernel is not one, nor "
+                "is a polynomial with a negative coef0. Use another kernel, or refit=False."
+            )
+
+    @property
+    def _is_indefinite(self) -> bool:
+        """Whether |w|^2 can be negative, so that the refit's objective has no minimum."""
+        return self.kernel == "sigmoid" or (self.kernel == "poly" and self.coef0 < 0)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -53,7 +63,7 @@ class BallLearner(KernelLearner):
         # The SVM's hinge loss cannot rank a rare class, however small the table is.
         is_rare = (class_rows >= ROWS_TO_HOLD_OUT) & (class_rows < _RARE_SHARE * class_rows.max())
         n_balls = AUTO_BALLS[0] if self.max_balls == "auto" else int(self.max_balls)
-        return bool(class_rows.sum() > n_balls or is_rare.any())
+        return bool(class_rows.sum() > n_balls or is_rare.any()) and not self._is_indefinite
 
     def _ball_limit(self, class_rows: Integers) -> int:
         n_rows = int(class_rows.sum())

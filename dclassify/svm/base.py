@@ -144,6 +144,7 @@ class KernelRegressor(KernelLearner, Regressor):
 
     @property
     def support_(self) -> Integers:
+        """The numbers of the rows, or of the balls, that the model is built on."""
         return self.machine_.ids
 
     def _check_state(self) -> None:
@@ -182,6 +183,7 @@ class PairwiseClassifier(KernelLearner, Classifier):
 
     @property
     def support_(self) -> Integers:
+        """The numbers of the rows, or of the balls, that the model is built on."""
         return self.machines_.ids
 
     def decision_function(self, X: Any) -> Any:

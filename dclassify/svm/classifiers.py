@@ -24,6 +24,7 @@ class _ExactClassifier(PairwiseClassifier):
 
     @property
     def support_vectors_(self) -> Singles:
+        """The encoded rows of the support vectors."""
         return self.machines_.vectors
 
     @property
@@ -33,6 +34,7 @@ class _ExactClassifier(PairwiseClassifier):
 
     @property
     def intercept_(self) -> Floats:
+        """The bias of each pair's machine."""
         return self._orientation * self.machines_.biases
 
     @property

@@ -1,7 +1,7 @@
 """One large machine, solved by all the workers at once.
 
 Each block keeps the scores and coefficients of its own rows. In a round, the blocks apply the last
-update and offer their worst violators, which merge into one working set. The lead worker optimises
+update and offer some of their violators, which merge into one working set. The lead worker optimises
 that set with the ordinary solver, and the rows that moved are the next update.
 
 Only working sets and updates cross the network. A block that is lost replays the updates so far.
@@ -27,8 +27,9 @@ from dclassify.svm.pairwise import Machine, Pair, Trained
 from dclassify.svm.sampling import EncodedRows, encode_rows
 from dclassify.svm.solver import Problem, default_steps
 
-_ROUND_GOAL = 0.1  # a working set is left when its gap is this share of the problem's
+_ROUND_GOAL = 0.2  # a working set is left when its gap is this share of the problem's
 _STEPS_PER_MEMBER = 100
+_REDRAW = 7919  # the fractions of its multiples turn one random number into many
 _ORDER_SEED = derive_seed(0, "order")
 
 
@@ -46,6 +47,14 @@ class _Progress(NamedTuple):
     bias: float = 0.0
 
 
+class _Choice(NamedTuple):
+    """How the working set of one round is chosen."""
+
+    size: int
+    level: float
+    number: int  # of the round
+
+
 class _Candidates(NamedTuple):
     """Variables, in the order of their rows' random `draws` so that ties fall anywhere."""
 
@@ -61,16 +70,17 @@ class _Candidates(NamedTuple):
     def variables(self) -> smo.Variables:
         return smo.Variables.of(self.score, self.beta, self.bounds)
 
-    def worst(self, size: int) -> "_Candidates":
+    def working_set(self, choice: _Choice) -> "_Candidates":
         """A full working set. Where violators run out, it takes those nearest to being so."""
-        everyone = np.ones(len(self.ids), bool)
-        chosen = smo.choose_working_set(self.variables, everyone, self.ages, size)
+        everyone, (size, level, number) = np.ones(len(self.ids), bool), choice
+        draws = self.draws * (_REDRAW * (number + 1)) % 1  # the same in a block and in a merge
+        chosen = smo.choose_working_set(self.variables, everyone, self.ages, size, [level], draws)
         return _Candidates._make(array[chosen] for array in self)
 
-    def merge(self, other: "_Candidates", size: int) -> "_Candidates":
+    def merge(self, other: "_Candidates", choice: _Choice) -> "_Candidates":
         order = np.argsort(np.concatenate([self.draws, other.draws]), kind="stable")
         joined = (np.concatenate(both)[order] for both in zip(self, other, strict=True))
-        return _Candidates._make(joined).worst(size)
+        return _Candidates._make(joined).working_set(choice)
 
 
 @dataclass(frozen=True)
@@ -110,8 +120,9 @@ class DistributedSolver:
 
     def _round(self, updates: Workspace, state: _Progress) -> Job[_Progress]:
         solver, nbytes = self.formulation.solver, self.set_size * (48 + 4 * self.coordinates.width)
-        visit = partial(self._offer, updates, len(updates))
-        chosen = yield from summarise(visit, partial(_Candidates.merge, size=self.set_size), nbytes)
+        choice = _Choice(self.set_size, state.bias, len(updates))
+        visit = partial(self._offer, updates, choice)
+        chosen = yield from summarise(visit, partial(_Candidates.merge, choice=choice), nbytes)
         variables = chosen._replace(beta=chosen.beta.copy()).variables
         violation = smo.find_violation(variables)
         state = state._replace(gap=violation.gap, bias=smo.multipliers(variables, violation)[0])
@@ -126,10 +137,11 @@ class DistributedSolver:
         updates.append(
             _Update(chosen.ids[by_id], variables.beta[by_id], chosen.X[moved], changes[moved])
         )
-        return state._replace(steps=state.steps + steps, is_over=not len(moved))
+        (bias,) = smo.multipliers(variables, smo.find_violation(variables))
+        return state._replace(steps=state.steps + steps, is_over=not len(moved), bias=bias)
 
-    def _offer(self, updates: Workspace, n_updates: int, block: Block) -> _Candidates:
-        return self._up_to_date(updates, n_updates, block)[-1].worst(self.set_size)
+    def _offer(self, updates: Workspace, choice: _Choice, block: Block) -> _Candidates:
+        return self._up_to_date(updates, choice.number, block)[-1].working_set(choice)
 
     def _support(self, updates: Workspace, block: Block) -> list[tuple]:
         """The block's support vectors with their coefficients, and its part of the objective."""

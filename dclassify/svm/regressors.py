@@ -20,14 +20,17 @@ class _ExactRegressor(KernelRegressor):
 
     @property
     def support_vectors_(self) -> Singles:
+        """The encoded rows of the support vectors."""
         return self.machine_.vectors
 
     @property
     def dual_coef_(self) -> Floats:
+        """The support vectors' coefficients, as one row."""
         return self.machine_.coefficients[None]
 
     @property
     def intercept_(self) -> Floats:
+        """The bias, as an array of one."""
         return np.array([self.machine_.bias])
 
     def _check_parameters(self) -> None:

@@ -8,7 +8,7 @@ at the optimum. Group g holds the variables from `groups[g]` to `groups[g + 1]`.
 Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
 """
 
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,22 +96,33 @@ def multipliers(variables: Variables, violation: Violation) -> list[float]:
 
 
 def choose_working_set(
-    variables: Variables, is_candidate: np.ndarray, ages: np.ndarray, size: int
+    variables: Variables,
+    is_candidate: np.ndarray,
+    ages: np.ndarray,
+    size: int,
+    levels: list[float],
+    draws: np.ndarray,
 ) -> np.ndarray:
-    """Keep the youngest free variables of the last set, and fill up with the worst violators.
+    """Keep the youngest free variables of the last set, and fill up with violators.
 
-    `ages` counts the rounds that each variable has spent in the set.
+    The very worst violators lie close together, so moving a few of them settles the rest. Instead
+    they are drawn in proportion to how far their scores lie beyond their group's level, by uniform
+    `draws`. The worst is always taken. `ages` counts each variable's rounds in the set.
     """
     score, beta, low, high, _ = variables
     last = np.flatnonzero((ages > 0) & variables.is_free)
     chosen = [last[_least(ages[last], size // 2)]]
     is_open = is_candidate.copy()
-    ends = [(span, *end) for span in variables.spans for end in ((1, low), (-1, high))]
-    for done, (span, sign, bound) in enumerate(ends):
+    ends = list(product(zip(variables.spans, levels, strict=True), ((1, low), (-1, high))))
+    for done, ((span, level), (sign, bound)) in enumerate(ends):
         is_open[chosen[-1]] = False
         places = span.start + np.flatnonzero(is_open[span] & (beta[span] != bound[span]))
         count = (size - sum(map(len, chosen))) // (len(ends) - done)
-        chosen.append(places[_least(sign * score[places], count)])
+        slack = sign * (score[places] - level)
+        keys = np.minimum(slack, slack / (1 - draws[places]))
+        if len(places):
+            keys[slack.argmin()] = -np.inf
+        chosen.append(places[_least(keys, count)])
     return np.sort(np.concatenate(chosen))
 
 

@@ -2,7 +2,7 @@
 
     minimise 1/2 a'Qa + p'a    with Q_ij = y_i y_j k(x_i, x_j),  0 <= a <= upper,  y'a constant
 
-The nu forms also hold the sum of each sign constant. A round picks a working set of the worst
+The nu forms also hold the sum of each sign constant. A round picks a working set of
 violators, keeping up to half of the last one (Wen et al., ThunderSVM, 2018), optimises it by SMO,
 and updates every score from the variables that moved. When most variables have settled at a bound,
 the others are solved as a smaller problem of the same kind, and the settled ones catch up
@@ -25,11 +25,10 @@ _SET_WORK = 2**20  # multiply-adds in a row of the set's matrix: wide rows must 
 _LEAST_SET = 128
 _STEPS_PER_MEMBER = 20
 _LEAST_CHARGE = 64  # steps that a round counts for, so that the limit on steps also limits rounds
-_ROUND_GOAL = 0.05  # a working set is left when its gap is this share of the problem's
+_ROUND_GOAL = 0.25  # a working set is left when its gap is this share of the problem's
 _SHRUNK_GOAL = 0.02  # and so is a shrunk problem
 _WHOLE_GOAL = 1e-4  # and a set that holds the whole problem, whose float32 scores allow no less
 _SHRINK_BELOW = 0.6  # the share of unsettled variables at which shrinking pays
-_ROUNDS_BEFORE_SHRINKING = 2
 _GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 
 
@@ -146,23 +145,26 @@ class Problem:
         """Run rounds until the gap is `tol`, the steps run out or none helps; count the steps."""
         set_size = min(max(_SET_WORK // self.points.row_work, _LEAST_SET), smo.MAX_WORKING_SET)
         ages = np.zeros(len(self.rows), np.int64)
-        steps = rounds = 0
+        random, steps, may_shrink = np.random.default_rng(0), 0, False
         while steps < max_steps:
             stop_if_cancelled()
-            _, _, gap, unsettled = smo.find_violation(self.variables)
+            _, _, gap, unsettled = violation = smo.find_violation(self.variables)
             if gap <= tol:
                 break
             if len(self.rows) <= set_size:
                 goal = max(0.9 * tol, gap * _WHOLE_GOAL)
                 taken = self._optimise(np.flatnonzero(unsettled), goal, max_steps - steps)
-            elif rounds >= _ROUNDS_BEFORE_SHRINKING and unsettled.mean() < _SHRINK_BELOW:
+            elif may_shrink and unsettled.mean() < _SHRINK_BELOW:
                 goal = max(tol, gap * _SHRUNK_GOAL)
-                taken, rounds = self._minimise_part(unsettled, goal, max_steps - steps), 0
+                taken, may_shrink = self._minimise_part(unsettled, goal, max_steps - steps), False
             else:
-                members = smo.choose_working_set(self.variables, unsettled, ages, set_size)
+                levels, draws = smo.multipliers(self.variables, violation), random.random(len(ages))
+                members = smo.choose_working_set(
+                    self.variables, unsettled, ages, set_size, levels, draws
+                )
                 ages = (ages + 1) * np.bincount(members, minlength=len(ages))
                 goal = max(0.9 * tol, gap * _ROUND_GOAL)
-                taken, rounds = self._optimise(members, goal, max_steps - steps), rounds + 1
+                taken, may_shrink = self._optimise(members, goal, max_steps - steps), True
             if taken == 0:
                 break
             steps += max(taken, _LEAST_CHARGE)

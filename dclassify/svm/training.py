@@ -18,6 +18,7 @@ from functools import partial
 import numpy as np
 
 from dclassify.data.block import Block
+from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import Job, capacity, gather, parallel_map, progress, summarise, together
@@ -76,7 +77,10 @@ class Trainer:
             subject = f" of classes {first!r} and {second!r}"
             self._require_memory(sizes[largest], subject, "SupportBallMachine")
         group_rows = min(_GROUP_ROWS, capacity().memory // self._bytes_needed(2))
-        batches = (list(filter(small.__contains__, b)) for b in batch_pairs(class_rows, group_rows))
+        planned = (list(filter(small.__contains__, b)) for b in batch_pairs(class_rows, group_rows))
+        batches = list(filter(None, planned))
+        # Tasks that start together are saved when the last one ends, so a checkpoint needs waves.
+        wave_size = len(batches) if checkpoint.folder is None else 2 * capacity().slots
 
         def run(batch: list[Pair]) -> Job[None]:
             classes = np.unique(batch)
@@ -88,7 +92,8 @@ class Trainer:
             bar.update(len(batch))
 
         with progress(len(waiting), "class pairs", "pair") as bar:
-            yield from together(map(run, filter(None, batches)))
+            for wave in slices(len(batches), wave_size) if batches else ():
+                yield from together(map(run, batches[wave]))
             for pair in large:
                 finished.add({pair: (yield from self._large_pair(pair, class_rows, checkpoint))})
                 bar.update()

@@ -42,7 +42,7 @@ CASES = {
     "noisy_labels": Case(1, "scale", None),
 }
 MAX_TEST_ROWS = 20_000
-LEARNED_ROWS = 10_000
+LEARNED_ROWS = 5000
 REPEAT_BELOW = 2.0  # seconds; a quicker call is timed three times
 
 

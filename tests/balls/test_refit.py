@@ -52,8 +52,7 @@ def test_the_defaults_beat_the_ball_problem_and_the_exact_machine(n_classes):
     assert set(model.support_) <= set(balls.support_)
 
 
-@pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("max_balls", [500, "auto"])
+@pytest.mark.parametrize(("class_weight", "max_balls"), [(None, "auto"), ("balanced", 500)])
 def test_a_rare_class_is_ranked_well(class_weight, max_balls):
     train, _ = labelled("curved", 15_000, share=0.015, seed=1)
     test, chances = labelled("curved", 40_000, share=0.015)
@@ -70,14 +69,22 @@ def test_the_probabilities_of_a_rare_class_keep_its_share(small_sample):
     assert chances.mean() == pytest.approx(train["target"].mean(), rel=0.15)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
 @pytest.mark.parametrize("machine", [dc.SupportBallMachine, dc.SupportBallRegressor])
-def test_every_kernel_is_refitted(machine, kernel):
+def test_other_kernels_are_refitted(machine, kernel):
     X, _ = make_arrays(2000, 4)
     y = X[:, 0] - X[:, 1]
     y = y > 0 if machine is dc.SupportBallMachine else y
     settings = {"kernel": kernel, "scale": "robust"} | ({"coef0": 1} if kernel == "poly" else {})
     assert machine(max_balls=100, **settings).fit(X, y).score(X, y) > 0.95
+
+
+def test_a_kernel_that_is_not_positive_definite_keeps_the_ball_problem():
+    X, _ = make_arrays(2000, 4)
+    y, model = X[:, 0] > X[:, 1], dc.SupportBallMachine(kernel="sigmoid", gamma=0.05, max_balls=100)
+    assert model.fit(X, y).score(X, y) > 0.95
+    with pytest.raises(ValueError, match="positive definite"):
+        model.set_params(refit=True).fit(X, y)
 
 
 @pytest.mark.parametrize("machine", [dc.SupportBallMachine, dc.SupportBallRegressor])

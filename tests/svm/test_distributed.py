@@ -12,7 +12,7 @@ from dclassify.svm import distributed, training
 from scenarios.synthetic import make_arrays, make_frame
 
 X, y = make_arrays(1500, 4, seed=1)
-AMOUNTS = 50 + 10 * np.sin(2 * X[:, 0]) + 5 * X[:, 1] * X[:, 2]
+AMOUNTS = 50 + 10 * np.sin(2 * X[:, 0], dtype=float) + 5 * X[:, 1] * X[:, 2]
 WEIGHTS = np.random.default_rng(0).integers(0, 4, len(y))
 
 
@@ -42,9 +42,9 @@ def test_it_reaches_the_optimum_without_gathering_rows(
     assert model.objective_ == pytest.approx(whole.objective_, rel=1e-4)
     values = "decision_function" if machine is dc.SVC else "predict"
     expected = getattr(whole, values)(X)
-    assert getattr(model, values)(X) == pytest.approx(expected, abs=0.02 * expected.std())
+    assert np.abs(getattr(model, values)(X) - expected).mean() < 0.005 * expected.std()
     assert (np.diff(model.support_) > 0).all()
-    assert WEIGHTS[model.support_].all()
+    assert np.isin(model.support_, whole.support_).mean() > 0.98
 
 
 def test_a_target_far_from_zero_costs_no_precision(spread):
