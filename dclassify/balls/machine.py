@@ -11,7 +11,7 @@ from dclassify.balls.base import REFIT_C_FACTOR, BallLearner
 from dclassify.balls.calibration import with_sigmoids
 from dclassify.balls.compression import require_a_ball_per_class
 from dclassify.balls.pairs import PairSolver, Solved
-from dclassify.balls.refinement import Refinement, Trained
+from dclassify.balls.refinement import BallFit, Refinement
 from dclassify.balls.refit import Logistic, Refit
 from dclassify.balls.report import balls_table
 from dclassify.base import check_integer, check_number
@@ -177,7 +177,7 @@ class SupportBallMachine(BallLearner, PairwiseClassifier):
             np.array([each.objective if each else 0.0 for each in by_pair]),
         )
 
-    def _refine(self, solver: PairSolver, rows: Rows) -> Job[Trained]:
+    def _refine(self, solver: PairSolver, rows: Rows) -> Job[BallFit]:
         settings = self._ball_limit(solver.class_rows), self.distance, int(self.refinements)
         refits = self._refits(solver.class_rows)
         return Refinement(rows, self._coordinates, solver, *settings, refits).run()

@@ -49,10 +49,10 @@ class PairSolver:
         sizes = np.bincount(training.classes, minlength=len(self.class_rows))
         pairs = [(a, b) for a, b in class_pairs(len(sizes)) if sizes[a] and sizes[b]]
         pairs.sort(key=lambda pair: -sizes[list(pair)].sum())
-        room = capacity()
-        if not (room.remote and pairs[1:]):
+        cluster = capacity()
+        if not (cluster.remote and pairs[1:]):
             return self._solve_batch(training, pairs)
-        n_tasks = min(room.slots, len(pairs))
+        n_tasks = min(cluster.slots, len(pairs))
         tasks = [partial(self._solve_batch, training, pairs[at::n_tasks]) for at in range(n_tasks)]
         batches = yield from together(gather(_no_rows, task, 0) for task in tasks)
         return {pair: solved for batch in batches for pair, solved in batch.items()}

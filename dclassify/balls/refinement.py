@@ -34,10 +34,10 @@ _FIRST_CELLS = 500  # cuts serve the machine better than BIRCH's cells, so it ma
 _FIRST_CELLS_PER_COLUMN = 50  # but a wide table has more separate clusters than cuts can find
 _NEAR = 1.25  # the mean margin below which a cell should be a ball of its own
 _FAR_SHARE = 0.1  # of `max_balls`, for the cells that are merged again
-_DRAFT_TOL = 0.03
+_ROUGH_TOL = 0.03
 
 
-class Trained(NamedTuple):
+class BallFit(NamedTuple):
     training: Training
     solved: dict[Pair, Solved]
     machines: OneVsOne
@@ -53,7 +53,7 @@ class Refinement:
     n_rounds: int
     precedes_refit: bool = False  # the balls need only be good centres, so fewer rows guide them
 
-    def run(self) -> Job[Trained]:
+    def run(self) -> Job[BallFit]:
         class_rows = self.solver.class_rows
         if class_rows.sum() <= self.max_balls:
             summaries = yield from Compression(
@@ -77,27 +77,27 @@ class Refinement:
         with progress(2 + n_rounds, "training", "step") as bar, workspace() as space:
             summaries = yield from once(compression.key, compression.run)
             bar.update()
-            checker = Guide(sample, self.coordinates, space)
+            bias_rows = Guide(sample, self.coordinates, space)
             training = _unrefined(summaries)
             if n_rounds:
-                training = yield from self._refined(training, checker, bar.update)
+                training = yield from self._refined(training, bias_rows, bar.update)
             measured = self.solver.radius_scale is None and training.balls.scatter.any()
-            trained = yield from _train(self.solver, training, checker if measured else None)
+            trained = yield from _train(self.solver, training, bias_rows if measured else None)
             bar.update()
             return trained
 
     def _refined(
-        self, training: Training, checker: Guide, round_done: Callable[[], object]
+        self, training: Training, bias_rows: Guide, round_done: Callable[[], object]
     ) -> Job[Training]:
-        drafter = replace(self.solver, tol=max(self.solver.tol, _DRAFT_TOL), radius_scale=None)
+        rough_solver = replace(self.solver, tol=max(self.solver.tol, _ROUGH_TOL), radius_scale=None)
         partition = Partition.around(training.balls, training.classes, training.n_cells)
         n_guiding = min(max(GUIDE_ROWS_PER_BALL * self.max_balls, _BIAS_ROWS), _MOST_GUIDE_ROWS)
         n_guiding = min(n_guiding, _BIAS_ROWS) if self.precedes_refit else n_guiding
-        guide = replace(checker, rows=self._sample("guide", n_guiding))
+        guide = replace(bias_rows, rows=self._sample("guide", n_guiding))
         for number in range(1, self.n_rounds + 1):
-            machines = (yield from _train(drafter, training, checker)).machines
+            machines = (yield from _train(rough_solver, training, bias_rows)).machines
             guide.space.append(machines)
-            partition = self._opened(partition, (yield from guide.measure(partition)), machines)
+            partition = self._cut_worst(partition, (yield from guide.measure(partition)), machines)
             measures = yield from guide.measure(partition)
             cells, margins = measures.cells, _mean(measures.margins, measures.cells)
             if number == self.n_rounds and n_guiding < self.solver.class_rows.sum():
@@ -115,7 +115,7 @@ class Refinement:
             ClassSample.of_size(size, self.rows, self.solver.class_rows, seed)
         )
 
-    def _opened(self, partition: Partition, measures: Measures, machines: OneVsOne) -> Partition:
+    def _cut_worst(self, partition: Partition, measures: Measures, machines: OneVsOne) -> Partition:
         cells = measures.cells
         margins = _mean(measures.margins, cells)
         of_mean = _hinge(margins)
@@ -125,11 +125,11 @@ class Refinement:
         n_near = np.count_nonzero(
             (cells.count > 0) & (self._nearest(margins, partition.classes) < _NEAR)
         )
-        room = max(self.max_balls - self._n_far_balls - n_near, self.max_balls - len(partition))
-        room = min(room, _CELLS_PER_BALL * self.max_balls - len(partition))
-        opened = divisible[np.argsort(-error[divisible], kind="stable")[: max(room, 0)]]
-        normals = measures.slope[opened]
-        return partition.cut(opened, normals, (normals * cells.centre[opened]).sum(axis=1))
+        n_cuts = max(self.max_balls - self._n_far_balls - n_near, self.max_balls - len(partition))
+        n_cuts = min(n_cuts, _CELLS_PER_BALL * self.max_balls - len(partition))
+        worst = divisible[np.argsort(-error[divisible], kind="stable")[: max(n_cuts, 0)]]
+        normals = measures.slope[worst]
+        return partition.cut(worst, normals, (normals * cells.centre[worst]).sum(axis=1))
 
     @property
     def _n_far_balls(self) -> int:
@@ -166,13 +166,16 @@ class Refinement:
         return groups
 
 
-def _train(solver: PairSolver, training: Training, checker: Guide | None = None) -> Job[Trained]:
-    """With a wrong bias only one class's cells are cut, and the rounds swing to and fro."""
+def _train(solver: PairSolver, training: Training, bias_rows: Guide | None = None) -> Job[BallFit]:
+    """Solve the ball problems, and set their biases on `bias_rows`.
+
+    With a wrong bias only one class's cells would be cut, and the rounds would oscillate.
+    """
     solved = yield from solver.solve(training)
     machines = solver.assemble(solved)
-    if checker is not None:
-        machines = with_biases(machines, (yield from checker.score(machines)))
-    return Trained(training, solved, machines)
+    if bias_rows is not None:
+        machines = with_biases(machines, (yield from bias_rows.score(machines)))
+    return BallFit(training, solved, machines)
 
 
 def _unrefined(summaries: list[Summary]) -> Training:

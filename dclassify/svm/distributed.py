@@ -1,7 +1,7 @@
 """One large machine, solved by all the workers at once.
 
 Each block keeps the scores and coefficients of its own rows. In a round, the blocks apply the last
-update and offer some of their violators, which merge into one working set. The lead worker optimises
+update and offer their violators, which merge into one working set. The lead worker optimises
 that set with the ordinary solver, and the rows that moved are the next update.
 
 Only working sets and updates cross the network. A block that is lost replays the updates so far.

@@ -16,6 +16,7 @@ from scenarios.synthetic import make_arrays, make_frame
 def small_sample(monkeypatch):
     """Makes a small table large: the passes then see many rows that the first solution did not."""
     monkeypatch.setattr(passes, "SAMPLE_ROWS", 1500)
+    monkeypatch.setattr(passes, "EARLY_CLASS_ROWS", 2500)
 
 
 def amounts(n_rows, seed):

@@ -1,21 +1,22 @@
 """The refit of all of a model's machines, in shared passes over the table.
 
 A pass carries the centres and coefficients to the blocks, and brings back a loss and a gradient
-for each machine. Only the sample is gathered. The Hessians stay on the lead worker.
+for each machine. Only the sample is gathered. The Hessians stay on the lead worker. The first
+passes see only a share of a huge class, after which one pass over every row is usually enough.
 
 A class's weights are scaled to a mean of 1, and the ratio of the means returns as a shift of the
 log-odds. That is the same boundary, without the overfitting that heavy weights on few rows cause.
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dclassify.balls.refit.descent import Penalty, descend
+from dclassify.balls.refit.descent import Descent, Penalty, descend
 from dclassify.balls.refit.losses import Logistic, Loss, Output, measure
 from dclassify.balls.refit.start import Examples, Search, hessian_rows
 from dclassify.data.block import Block
@@ -28,7 +29,10 @@ from dclassify.svm.pairwise import Machine
 from dclassify.svm.probability import fit_sigmoid
 from dclassify.svm.sampling import ClassSample, EncodedRows, class_codes, encode_rows
 
+T = TypeVar("T")
+
 SAMPLE_ROWS = 100_000
+EARLY_CLASS_ROWS = 1_000_000
 _SAMPLE_CELLS = 2**23
 _HELD_OUT_SHARE = 0.2  # of the sample
 ROWS_TO_HOLD_OUT = 25  # a smaller class needs all of its rows
@@ -83,20 +87,38 @@ class Refit:
     def run(self, candidates: dict[Output, Integers]) -> Job[dict[Output, Refitted]]:
         """`candidates` are each machine's support balls."""
         starts = yield from self._starts(candidates)
-        descents = {output: self._descend(output, start) for output, start in starts.items()}
-        points = {output: (starts[output].ids, next(each)) for output, each in descents.items()}
-        refitted = {}
-        with progress(2 * _MOST_STEPS, "refitting", "pass") as bar:
-            while points:
-                found = yield from summarise(partial(self._visit, dict(points)), _merge)
-                for output in list(points):
-                    try:
-                        points[output] = starts[output].ids, descents[output].send(found[output])
-                    except StopIteration as end:
-                        refitted[output] = end.value
-                        del points[output]
-                bar.update()
-        return refitted
+        rates = np.minimum(EARLY_CLASS_ROWS / np.maximum(self.totals.class_rows, 1), 1)
+        with progress(None, "refitting", "pass") as bar:
+            in_passes = partial(self._in_passes, starts, bar.update)
+            first = {output: _first_steps(start) for output, start in starts.items()}
+            reached = yield from in_passes(first, rates)
+            last = {
+                output: self._last_steps(output, starts[output], each, bool((rates < 1).any()))
+                for output, each in reached.items()
+            }
+            return (yield from in_passes(last, np.ones(len(rates))))
+
+    def _in_passes(
+        self,
+        starts: dict[Output, _Start],
+        pass_done: Callable[[], object],
+        descents: dict[Output, Generator[Floats, Any, T]],
+        rates: Floats,
+    ) -> Job[dict[Output, T]]:
+        """Measure the points that all the descents ask for, on a share of each class's rows."""
+        results: dict[Output, T] = {}
+        found: dict[Output, Any] = dict.fromkeys(descents)
+        while True:
+            points: _Points = {}
+            for output in sorted(found):
+                try:
+                    points[output] = starts[output].ids, descents[output].send(found[output])
+                except StopIteration as end:
+                    results[output] = end.value
+            if not points:
+                return results
+            found = yield from summarise(partial(self._visit, points, rates), _merge)
+            pass_done()
 
     @cached_property
     def _sample(self) -> ClassSample:
@@ -170,19 +192,15 @@ class Refit:
         factor = penalty.factor(fitted.X, in_table, 2 * hessian_rows(len(point)), damping)
         return _Start(ids[chosen], penalty, point, factor)
 
-    def _descend(self, output: Output, start: _Start) -> Generator[Floats, _Sums, Refitted]:
-        """Converge without the held-out rows, judge the probabilities on them, and take them in."""
-
-        def objective(parts: slice, point: Floats, sums: _Sums) -> tuple[float, Floats]:
-            return start.penalty.add_to(point, sums.loss[parts].sum(), sums.gradient[parts].sum(0))
-
-        limits = start.factor, _TOLERANCE, _MOST_STEPS
-        sums = yield start.point
-        point, sums, _ = yield from descend(
-            start.point, sums, partial(objective, slice(1)), *limits
-        )
+    def _last_steps(
+        self, output: Output, start: _Start, reached: Descent[_Sums], saw_a_share: bool
+    ) -> Generator[Floats, _Sums, Refitted]:
+        """Judge the probabilities on the held-out rows, and then converge on every row."""
+        point, sums, _ = reached
         sigmoid = self._sigmoid(output, *sums.held_out) if self.wants_sigmoids else None
-        point, _, step = yield from descend(point, sums, partial(objective, slice(2)), *limits)
+        if saw_a_share:
+            sums = yield point
+        point, _, step = yield from _descend(start, point, sums, slice(2))
         point = point if step is None else point + step
         bias = float(point[-1]) + _log_ratio(self._mean_weights, output)
         machine = Machine(start.ids, start.penalty.centres, point[:-1], bias, sigmoid)
@@ -202,8 +220,11 @@ class Refit:
                 return slope, offset + (slope - 1) * shift
         return 1.0, 0.0
 
-    def _visit(self, points: _Points, block: Block) -> dict[Output, _Sums]:
-        rows = encode_rows(self.rows, self.coordinates, self.seed, None, block)
+    def _visit(self, points: _Points, rates: Floats, block: Block) -> dict[Output, _Sums]:
+        # With the seed of the first sample, any larger share includes the held-out rows.
+        share = ClassSample(self.rows.weighting, self.seed, tuple(rates.tolist()))
+        source = self.rows.weighted(share) if (rates < 1).any() else self.rows
+        rows = encode_rows(source, self.coordinates, self.seed, None, block)
         classes, is_held_out = class_codes(rows.target), self._is_held_out(rows)
         found: dict[Output, _Sums] = {}
         for code in np.unique(classes).tolist():
@@ -211,6 +232,8 @@ class Refit:
                 parts = [
                     rows.only((classes == code) & mask) for mask in (~is_held_out, is_held_out)
                 ]
+                # The held-out rows are all there, so they stand for no others.
+                parts[1] = parts[1]._replace(weights=parts[1].weights * rates[code])
                 _merge(found, self._measure_class(code, parts, own))
         return found
 
@@ -236,6 +259,21 @@ class Refit:
             output: _Sums(losses[at], gradients[at][:, places[at]], held_out[at])
             for at, output in enumerate(points)
         }
+
+
+def _first_steps(start: _Start) -> Generator[Floats, _Sums, Descent[_Sums]]:
+    """Converge without the held-out rows."""
+    sums = yield start.point
+    return (yield from _descend(start, start.point, sums, slice(1)))
+
+
+def _descend(
+    start: _Start, point: Floats, sums: _Sums, parts: slice
+) -> Generator[Floats, _Sums, Descent[_Sums]]:
+    def objective(at: Floats, found: _Sums) -> tuple[float, Floats]:
+        return start.penalty.add_to(at, found.loss[parts].sum(), found.gradient[parts].sum(0))
+
+    return descend(point, sums, objective, start.factor, _TOLERANCE, _MOST_STEPS)
 
 
 def _merge(left: dict[Output, _Sums], right: dict[Output, _Sums]) -> dict[Output, _Sums]:

@@ -45,7 +45,7 @@ class Examples:
         return Measured(np.sum(losses), np.sum(gradients, axis=0), np.concatenate(values))
 
 
-class Solution(NamedTuple):
+class SampleFit(NamedTuple):
     chosen: Integers  # places among the candidates
     penalty: Penalty
     point: Floats  # their coefficients, then the bias
@@ -53,7 +53,7 @@ class Solution(NamedTuple):
     held_out_loss: float
     factor: Floats  # the Cholesky factor of the last Hessian
 
-    def gain_over(self, other: "Solution") -> float:
+    def gain_over(self, other: "SampleFit") -> float:
         return 1 - self.held_out_loss / other.held_out_loss if other.held_out_loss else 0.0
 
 
@@ -67,7 +67,7 @@ class Search:
         self.fitted, self.held_out = fitted, held_out
         self._random = np.random.default_rng(0)
 
-    def run(self, C: float | None, max_centres: int) -> Solution:
+    def run(self, C: float | None, max_centres: int) -> SampleFit:
         nothing = Penalty(self.kernel, self.candidates[:0], C or _FIRST_C)
         best = self._solve(np.empty(0, np.int64), nothing, np.zeros(1))
         wanted = min(_FIRST_CENTRES, max_centres)
@@ -85,7 +85,7 @@ class Search:
             wanted = min(2 * wanted, max_centres)
         return best
 
-    def _tuned(self, start: Solution) -> Solution:
+    def _tuned(self, start: SampleFit) -> SampleFit:
         best = start
         for step in (_C_STEP, 1 / _C_STEP) if self.held_out else ():
             while _C_RANGE[0] < (C := best.penalty.C * step) < _C_RANGE[1]:
@@ -97,7 +97,7 @@ class Search:
                 break
         return best
 
-    def _grown(self, solution: Solution, count: int) -> Solution:
+    def _grown(self, solution: SampleFit, count: int) -> SampleFit:
         unused = np.setdiff1d(np.arange(len(self.candidates)), solution.chosen)
         tried = self._random.permutation(unused)[: _CANDIDATES_PER_CENTRE * count]
         if len(tried) > count and len(solution.chosen):
@@ -111,7 +111,7 @@ class Search:
             return solution
         return self._solve(np.append(solution.chosen, new), *self._with(solution, new))
 
-    def _with(self, solution: Solution, new: Integers) -> tuple[Penalty, Floats]:
+    def _with(self, solution: SampleFit, new: Integers) -> tuple[Penalty, Floats]:
         """The same machine, with further centres whose coefficients are zero."""
         centres = self.candidates[np.append(solution.chosen, new)]
         point = np.insert(solution.point, -1, np.zeros(len(new)))
@@ -133,7 +133,7 @@ class Search:
         _, pivots, rank, _ = dpstrf(rest, tol=10 * ROUNDING)
         return new[pivots[:rank] - 1]
 
-    def _solve(self, chosen: Integers, penalty: Penalty, point: Floats) -> Solution:
+    def _solve(self, chosen: Integers, penalty: Penalty, point: Floats) -> SampleFit:
         fitted, centres = self.fitted, penalty.centres
         measured = fitted.measure(centres, point)
 
@@ -154,7 +154,7 @@ class Search:
             if last_step is not None:
                 break
         held_out_loss = float(self.held_out.measure(centres, point).loss) if self.held_out else 0.0
-        return Solution(chosen, penalty, point, measured.values, held_out_loss, factor)
+        return SampleFit(chosen, penalty, point, measured.values, held_out_loss, factor)
 
 
 def hessian_rows(n_centres: int) -> int:
