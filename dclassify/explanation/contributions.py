@@ -35,7 +35,7 @@ def explain(
     label: Any = None,
     *,
     background: Any = None,
-    n_samples: int = 32,
+    n_samples: int = 64,
     random_state: int = 0,
 ) -> Any:
     """Shapley contributions: a frame with a column for each input, and `baseline`.
@@ -65,7 +65,7 @@ def reasons(
     label: Any = None,
     *,
     background: Any = None,
-    n_samples: int = 32,
+    n_samples: int = 64,
     random_state: int = 0,
 ) -> Any:
     """Each row's `top` main reasons: `reason_1`, `reason_1_value`, `reason_1_contribution`...

@@ -48,7 +48,7 @@ class ExactExplainer:
             encoded = (each.T.copy() for each in trees.encode(NUMPY, rows[tile]))
             path = kernels.Path.empty(trees.depth, len(self._quadrature[0]))
             found = np.zeros((len(self._schema.inputs), len(rows[tile])))
-            arguments = nodes, trees.splits, roots, *self._quadrature, *encoded, path, found
+            arguments: Any = nodes, trees.splits, roots, *self._quadrature, *encoded, path, found
             kernels.add_contributions(*arguments)
             if model.votes is not None and trees.can_divide:
                 self._add_whole_votes(rows[tile], output, value, found)

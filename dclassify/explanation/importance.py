@@ -76,7 +76,9 @@ def permutation_importance(
     pairs = [(place, donors) for place in used for donors in shuffles]
     found[used] = np.reshape(parallel_map(lambda pair: score(*pair), pairs), (-1, n_repeats))
     losses = intact - found if judge.higher_is_better else found - intact
-    result = pd.DataFrame({"importance": losses.mean(axis=1), "std": losses.std(axis=1)})
+    means = losses.mean(axis=1)
+    means[np.abs(means) < 1e-12 * abs(intact)] = 0  # errors of rounding
+    result = pd.DataFrame({"importance": means, "std": losses.std(axis=1)})
     result = result.set_axis(pd.Index(schema.inputs, name="column")).rename_axis(columns=name)
     return result.sort_values("importance", ascending=False, kind="stable")
 

@@ -50,9 +50,10 @@ class Path(NamedTuple):
     @classmethod
     def empty(cls, depth: int, n_points: int) -> "Path":
         size = depth + 1
-        places = (np.zeros(size, np.int64) for _ in range(3))
-        shares = np.ones(size), np.ones((size, TILE)), np.zeros((size, TILE), np.uint8)
-        return cls(*places, *shares, *np.ones((3, size, n_points, TILE)))  # type: ignore[call-arg]
+        node, next_branch, earlier = np.zeros((3, size), np.int64)
+        z, o, taken = np.ones(size), np.ones((size, TILE)), np.zeros((size, TILE), np.uint8)
+        inverse, product, total = np.ones((3, size, n_points, TILE))
+        return cls(node, next_branch, earlier, z, o, taken, inverse, product, total)
 
 
 @inlined

@@ -9,6 +9,7 @@ so a row's estimate does not depend on the rows that are explained with it.
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dclassify.data.block import Block
 from dclassify.data.inputs import slices
@@ -16,14 +17,15 @@ from dclassify.data.types import Floats
 from dclassify.engine import parallel_map
 from dclassify.explanation.scores import input_of_columns, scores
 
-POOL_ROWS = 2_000  # from which the background is chosen
+POOL_ROWS = 2_000  # from which the background rows are chosen
+N_BINS = 16  # of a number, in choosing them
 MIXED_ROWS = 4_096  # that are predicted at a time
 
 
 class SamplingExplainer:
     def __init__(self, model: Any, pool: Floats, n_samples: int, seed: int) -> None:
         self._model, self._n_inputs = model, len(model.schema_.inputs)
-        self._background = _evenly_by_score(model, pool, n_samples).repeat(2, axis=0)
+        self._background = _representatives(model, pool, n_samples).repeat(2, axis=0)
         self._start = scores(model, self._background)
         self._inputs, self._owners = np.unique(input_of_columns(model.schema_), return_inverse=True)
         turns = np.tile(np.arange(len(self._inputs)), (len(self._background), 1))
@@ -53,12 +55,26 @@ class SamplingExplainer:
         return np.take_along_axis(np.diff(steps), self._turns[None], axis=2).mean(axis=1)
 
 
-def _evenly_by_score(model: Any, pool: Floats, size: int) -> Floats:
-    """Rows spread over the range of the model's answers, whose mean is close to the pool's."""
+def _representatives(model: Any, pool: Floats, size: int) -> Floats:
+    """Rows among which each column's values, and the model's scores, are spread as in the pool.
+
+    Each next row is the one whose bins are most short of their share so far (kernel herding).
+    """
     found = scores(model, pool)
-    decided = np.flatnonzero(~np.isnan(found).any(axis=1))
-    if not len(decided):
+    is_decided = ~np.isnan(found).any(axis=1)
+    if not is_decided.any():
         raise ValueError("The model is undecided on every row of the background.")
-    found, size = found[decided], min(size, len(decided))
-    order = decided[np.lexsort([found.max(axis=1), found.argmax(axis=1)])]
-    return pool[order[(2 * np.arange(size) + 1) * len(order) // (2 * size)]]
+    pool, found = pool[is_decided], found[is_decided]
+    table = pd.DataFrame(np.column_stack([pool, found.argmax(axis=1), found.max(axis=1)]))
+    numeric = np.flatnonzero(~np.append(model.schema_.is_category, [True, False]))
+    table[numeric] = np.ceil(table[numeric].rank(pct=True) * N_BINS)
+    bins = np.column_stack([pd.factorize(table[name], use_na_sentinel=False)[0] for name in table])
+    bins += len(pool) * np.arange(bins.shape[1])  # so that no two columns share a bin
+    shares = np.bincount(bins.ravel()) / len(pool)
+    shortfall, chosen = np.zeros(len(shares)), np.zeros(len(pool), np.bool_)
+    for _ in range(min(size, len(pool))):
+        shortfall += shares
+        best = np.where(chosen, -np.inf, shortfall[bins].sum(axis=1)).argmax()
+        shortfall[bins[best]] -= 1
+        chosen[best] = True
+    return pool[chosen]

@@ -80,4 +80,4 @@ def input_of_columns(schema: Schema) -> Integers:
 
 
 def _has_quantiles(model: Any) -> bool:
-    return hasattr(model, "loss_") and np.ndim(getattr(model, "quantile", None)) > 0
+    return hasattr(model, "loss_") and np.ndim(getattr(model, "quantile", 0)) > 0

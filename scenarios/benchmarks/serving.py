@@ -89,6 +89,24 @@ def compare_contributions(options):
     print_table("Contributions of 1,000 rows", records)
 
 
+def compare_sampling(options):
+    train, test = tables(options, "adult")
+    model = dc.NeuralNetworkClassifier(random_state=0).fit(train[:3000], "target")
+    explain = partial(dc.explain, model, test[:50], background=train)
+    reference = explain(n_samples=1000, random_state=1).drop(columns="baseline")
+    records = []
+    for n_samples in (16, 64, 256):
+        seconds, found = timed(explain, n_samples=n_samples)
+        found = found.drop(columns="baseline")
+        error = np.linalg.norm(found - reference) / np.linalg.norm(reference)
+        is_same = found.abs().idxmax(axis=1) == reference.abs().idxmax(axis=1)
+        records.append(
+            {"n_samples": n_samples, "ms a row": 1e3 * seconds / len(found)}
+            | {"relative error": error, "same largest": is_same.mean()}
+        )
+    print_table("Sampled contributions of a neural network, beside 1,000 samples", records)
+
+
 def compare_one_row(options):
     import lightgbm
 
@@ -152,10 +170,15 @@ def compare_onnx(options):
 
 
 def main():
-    parts = {"contributions": compare_contributions, "row": compare_one_row, "onnx": compare_onnx}
+    parts = {
+        "contributions": compare_contributions,
+        "sampling": compare_sampling,
+        "row": compare_one_row,
+        "onnx": compare_onnx,
+    }
     parser = make_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--rows", type=int, default=20_000, help="to train on")
+    parser.add_argument("--rows", type=int, default=10_000, help="to train on")
     options = parser.parse_args()
     with equal_threads(options.threads):
         for part in options.parts:
