@@ -1,6 +1,7 @@
 """After training: contributions beside XGBoost, one row beside LightGBM, a cold start, and ONNX."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,16 @@ def onnx_inputs(session, rows):
         is_number = column.dtype.kind in "fiub"
         inputs[name] = column.to_numpy(float) if is_number else column.to_numpy(object, na_value="")
     return inputs
+
+
+def cpu_time():
+    """Of this process and of the children that have ended."""
+    return sum(os.times()[:4])
+
+
+def cpu_seconds(function, *arguments, **options):
+    """The lesser of two calls."""
+    return min(timeit.repeat(partial(function, *arguments, **options), "pass", cpu_time, 2, 1))
 
 
 def boosted(train, depth=6):
@@ -77,13 +88,13 @@ def compare_contributions(options):
         )
         booster = peer.fit(X, y).get_booster()
         matrix = xgboost.DMatrix(peers_rows, enable_categorical=True)
-        ours = timed(dc.explain, model, rows, repeats=3)[0]
-        theirs = timed(booster.predict, matrix, pred_contribs=True, repeats=2)[0]
+        ours = cpu_seconds(dc.explain, model, rows)
+        theirs = cpu_seconds(booster.predict, matrix, pred_contribs=True)
         leaves = int((model.forest_.column < 0).sum())
         peers_leaves = sum(tree.count("leaf=") for tree in booster.get_dump())
         records.append(
             {"table": name, "depth": depth, "leaves": leaves, "XGBoost's leaves": peers_leaves}
-            | {"s": ours, "XGBoost, s": theirs}
+            | {"CPU s": ours, "XGBoost, CPU s": theirs}
             | {"ratio per leaf": (theirs / peers_leaves) / (ours / leaves)}
         )
     print_table("Contributions of 1,000 rows", records)
@@ -129,10 +140,10 @@ def compare_one_row(options):
         records = []
         for loader in ("load_predictor", "load"):
             command = [sys.executable, "-c", COLD_START, loader, path, json.dumps(row)]
-            seconds, run = timed(
-                subprocess.run, command, check=True, capture_output=True, repeats=2
-            )
-            records.append({"with": loader, "s": seconds, "peak MB": int(run.stdout) * 1024 / 1e6})
+            run = partial(subprocess.run, command, check=True, capture_output=True)
+            wall, ended = timed(run)
+            seconds = {"s": wall, "CPU s": cpu_seconds(run)}
+            records.append({"with": loader, **seconds, "peak MB": int(ended.stdout) * 1024 / 1e6})
         print_table("Start Python, import, load and answer", records)
 
 
