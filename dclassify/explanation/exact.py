@@ -5,6 +5,7 @@ An input that is left out follows every branch of its splits, in the shares of t
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
