@@ -30,6 +30,7 @@ class Fit(NamedTuple):
     layer: Floats  # a row per output, which ends in its bias
     loss: float
     weight_decay: float
+    estimated_error: float  # the squared error to expect on new rows
     n_rows: int
     mean: Floats  # of the hidden values
     whitening: Floats  # times its transpose, the inverse of their covariance plus the ridge
@@ -66,7 +67,8 @@ def least_squares(
     layer = np.column_stack([weights, means[m + 1 :] - weights @ means[:m]])
     loss = max(variance - strengths @ (1 / (spectrum + ridge)), 0) / 2
     whitening = axes / np.sqrt(spectrum + ridge)
-    return Fit(layer, float(loss), float(ridge * source.evidence), n, means[:m], whitening)
+    figures = (float(loss), float(ridge * source.evidence), float(estimated_error(ridge)))
+    return Fit(layer, *figures, n, means[:m], whitening)
 
 
 def _block_products(net: Architecture, hidden: Layer, source: Source, block: Block) -> Floats:

@@ -4,6 +4,7 @@ One pass clusters the rows and so fixes the hidden layer; see `clustering`. The 
 from one more pass if it is linear (`closed_form`), or else from the neural network's solvers.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from dclassify.base import check_integer, check_number, warn_if_set
 from dclassify.base.state import require, require_array
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.engine import Job, on_lead, warn
+from dclassify.engine import Job, on_lead, together, warn
 from dclassify.networks.backprop import Architecture
 from dclassify.networks.base import (
     ADAM_PARAMETERS,
@@ -33,6 +34,8 @@ MAX_UNITS = 10_000
 
 _LEARNING_RATE = 0.3
 _ITERATIVE_DECAY = 0.001
+_JUDGING_ROWS = 20_000
+_LEAST_GAIN = 0.01  # of the estimated error, for a learned metric to be kept
 
 
 class _RBFNetwork(Network):
@@ -66,6 +69,10 @@ class _RBFNetwork(Network):
         direct = self.output == "linear" and self.solver in ("auto", "closed_form")
         hold_out = self.early_stopping and not direct
         training, validation = yield from self._sources(rows, hold_out, seed)
+        if self.metric_ is not None and not (yield from self._metric_helps(rows, training, seed)):
+            self.metric_ = None
+            training = replace(training, coordinates=self._coordinates)
+            validation = validation and replace(validation, coordinates=self._coordinates)
         yield from self._place_units(training, checkpoint)
         factors = exponent_factors(self.centres_, self.variances_)
         net = self._architecture(len(factors), factors)
@@ -90,20 +97,38 @@ class _RBFNetwork(Network):
             layer = parameters.reshape(net.n_outputs, -1)
         self.output_weights_, self.output_biases_ = layer[:, :-1].copy(), layer[:, -1].copy()
 
-    def _place_units(self, source: Source, checkpoint: Checkpoint) -> Job[None]:
+    def _metric_helps(self, rows: Rows, source: Source, seed: int) -> Job[bool]:
+        """The metric was judged by a kernel machine, and what helps that may not help a network."""
+        if source.n_rows > _JUDGING_ROWS:
+            _, sample = rows.hold_out(_JUDGING_ROWS / source.n_rows, seed)
+            totals = yield from sample.totals()
+            source = replace(source, weighting=sample.weighting, totals=totals)
+        plain = replace(source, coordinates=source.coordinates._replace(metric=None))
+        before, after = yield from together(map(self._estimated_error, [plain, source]))
+        return after < (1 - _LEAST_GAIN) * before
+
+    def _estimated_error(self, source: Source) -> Job[float]:
+        units = yield from self._find_units(source)
+        factors = exponent_factors(units.centres, units.variances * self.width**2)
+        net, hidden = self._architecture(len(factors), factors), partial(gaussian_values, factors)
+        return (yield from least_squares(net, hidden, source, None)).estimated_error
+
+    def _find_units(self, source: Source) -> Job[Units]:
         radius = None if isinstance(self.radius, str) else float(self.radius)
-        by_class = self._task == "classification"
+        return place_units(source, self._task == "classification", radius, int(self.max_units))
+
+    def _place_units(self, source: Source, checkpoint: Checkpoint) -> Job[None]:
         if "units" in checkpoint:
             units = Units(*checkpoint.load("units"))
         else:
-            units = yield from place_units(source, by_class, radius, int(self.max_units))
+            units = yield from self._find_units(source)
             checkpoint.save("units", tuple(units))
         self.centres_, self.variances_ = units.centres, units.variances * self.width**2
         self.radius_ = units.radius
-        if radius is not None and units.radius > radius:
+        if not isinstance(self.radius, str) and units.radius > self.radius:
             warn(
-                f"radius={radius:g} gives more than max_units={self.max_units} units, so it was "
-                "raised (see radius_). Raise max_units to keep it."
+                f"radius={self.radius:g} gives more than max_units={self.max_units} units, so it "
+                "was raised (see radius_). Raise max_units to keep it."
             )
 
     def _hidden_layer(self) -> Layer:

@@ -7,6 +7,8 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import log_loss
 
 import dclassify as dc
+from dclassify.networks import base
+from dclassify.svm.metric import Metric
 
 
 @pytest.mark.parametrize("kind", [dc.NeuralNetworkClassifier, dc.RBFNetworkClassifier])
@@ -61,3 +63,16 @@ def test_learned_scales_shrink_the_columns_that_do_not_matter(tmp_path):
     model = dc.RBFNetworkClassifier(max_units=100, scale="learned").fit(X[:900], y[:900])
     dc.save(model, tmp_path / "m.dcm")
     assert dc.load(tmp_path / "m.dcm").score(X[900:], y[900:]) > plain.score(X[900:], y[900:]) + 0.1
+
+
+def test_learned_scales_that_do_not_help_the_network_are_dropped(monkeypatch):
+    def misleading(rows, encoder):
+        yield from ()
+        return Metric.of_scales(np.array([0.01, 1, 1])), 1.0
+
+    monkeypatch.setattr(base, "learn_metric", misleading)
+    monkeypatch.setattr("dclassify.networks.rbf._JUDGING_ROWS", 300)
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    model = dc.RBFNetworkClassifier(scale="learned").fit(X, X[:, 0] > 0)
+    assert model.metric_ is None
+    assert model.score(X, X[:, 0] > 0) > 0.95
