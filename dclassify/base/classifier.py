@@ -56,6 +56,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`."""
         return self.schema_.classes
 
     def predict(self, X: Any) -> Any:

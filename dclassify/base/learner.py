@@ -173,10 +173,12 @@ class Learner(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that it was given."""
         return len(self.schema_.inputs)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """Their names, if they had any."""
         if not self.schema_.named:
             raise AttributeError("The model was fitted on a table without column names.")
         return np.array(self.schema_.inputs, dtype=object)

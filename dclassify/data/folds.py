@@ -168,6 +168,7 @@ class Folds:
         return iter(pairs)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """How many pairs `split` gives."""
         if splits.is_splitter(self.splits):
             return self.splits.get_n_splits(X, y, groups)
         return self.n_folds * self.repeats if self.splits is None else len(self.splits)

@@ -85,9 +85,11 @@ class Comparison:
         return Report(wording.heading(self._first), subject, {}, self._notes(), sections, sheets)
 
     def to_html(self, path: Address | None = None) -> str:
+        """The report as one self-contained page, which is also written to `path` if given."""
         return self.report().to_html(path)
 
     def to_excel(self, path: Address) -> None:
+        """Write the report as a workbook."""
         self.report().to_excel(path)
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ class EvaluationTables:
 
     @property
     def unseen_classes(self) -> pd.Index:
+        """The labels in these rows that the model was not trained on."""
         return self.classes[self._confusion.n_known :]
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from dclassify.base import as_learner, check_choice, check_integer, check_number
+from dclassify.base import as_learner, check_choice, check_integer, check_number, warn_if_set
 from dclassify.base.state import require
 from dclassify.data.folds import Fold, as_folds
 from dclassify.data.randomness import derive_seed
@@ -114,6 +114,7 @@ class Sweep(Checkpointed, BestModelSearch):
         return self.report().to_html(path)
 
     def to_excel(self, path: Any) -> None:
+        """Write the report as a workbook."""
         self.report().to_excel(path)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -180,6 +181,8 @@ class Sweep(Checkpointed, BestModelSearch):
     def _learn(self, rows: Rows) -> Job[None]:
         if self.integrate and len(rows.schema.target_names) > 1:
             raise ValueError("Integration takes one target column. Leave out integrate.")
+        if self.search != "halving":
+            warn_if_set(self, ["factor"], "without search='halving'")
         checkpoint = yield from self._open_checkpoint(rows)
         seed = checkpoint.seed
         folds = yield from as_folds(self.cv)._plan(rows, seed)

@@ -22,17 +22,21 @@ class BestModelSearch(Predictor):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The best model's labels."""
         return self.best_estimator_.classes_
 
     def predict(self, X: Any) -> Any:
+        """The best model's answers."""
         return self._winner().predict(X)
 
     @available_if(_offers("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
+        """The best model's probabilities."""
         return self._winner().predict_proba(X)
 
     @available_if(_offers("decision_function"))
     def decision_function(self, X: Any) -> Any:
+        """The best model's decision values."""
         return self._winner().decision_function(X)
 
     def predict_table(self, X: Any, keep: Sequence[str] | str | bool = ()) -> Any:

@@ -175,6 +175,7 @@ class IntegrationRegressor(Integration, Regressor):
         the least squared or least largest error; "manual" for `weights`
     loss : "absolute_error" or "squared_error"
     over_weight, under_weight : the factor on the loss of a prediction that is too high, and too low
+    cv, random_state : as for `IntegrationClassifier`
 
     The other parameters and the attributes are those of `IntegrationClassifier`. `errors_` are mean
     absolute errors, `objective_` is the mean cost, and `tol` and `gap_` are shares of it.
