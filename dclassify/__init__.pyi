@@ -40,6 +40,8 @@ from .rules import RuleClassifier as RuleClassifier
 from .selection import Sweep as Sweep
 from .selection import cross_val_predict as cross_val_predict
 from .selection import cross_validate as cross_validate
+from .selection.auto import AutoClassifier as AutoClassifier
+from .selection.auto import AutoRegressor as AutoRegressor
 from .serving import LoadedPredictor as LoadedPredictor
 from .serving import load_predictor as load_predictor
 from .store import load as load

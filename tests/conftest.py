@@ -61,6 +61,20 @@ def small_blocks():
 
 
 @pytest.fixture
+def light_portfolio(monkeypatch):
+    """Two quick candidates, for tests that fit the automatic model among all the others."""
+    from dclassify.selection.auto.candidates import CANDIDATES, Recipe
+    from dclassify.selection.auto.portfolio import PORTFOLIOS
+
+    kinds = dc.GradientBoostingClassifier, dc.GradientBoostingRegressor
+    boosting = Recipe(*(kind(n_estimators=4, learning_rate=0.5) for kind in kinds))
+    monkeypatch.setitem(CANDIDATES, "gradient boosting", boosting)
+    monkeypatch.setitem(CANDIDATES, "SVM", Recipe(dc.SVC(), dc.SVR()))
+    for task in PORTFOLIOS:
+        monkeypatch.setitem(PORTFOLIOS, task, ("gradient boosting", "SVM"))
+
+
+@pytest.fixture
 def messy():
     """400 rows with text, gaps and dates, three classes in `target` and a number in `amount`."""
     random = np.random.default_rng(0)

@@ -14,9 +14,12 @@ _NEVER = -1e30  # a logit that gives a probability of 0, and still lets a row ha
 
 
 def fit_softmax(
-    scores: Floats, actual: np.ndarray, weights: Floats, offsets: bool = True
+    scores: Floats, actual: np.ndarray, weights: Floats, offsets: bool = True, restraint: float = 0
 ) -> Floats:
-    """The positive scale, and then each class's offset, that give the least log loss."""
+    """The positive scale, and then each class's offset, that give the least log loss.
+
+    `restraint` holds the offsets near 0, about as firmly as so many rows of each class would.
+    """
     n_classes = scores.shape[1]
     possible = ~np.isnan(scores[np.arange(len(actual)), actual])
     if not possible.any():
@@ -27,7 +30,8 @@ def fit_softmax(
     spread = float(np.nanstd(centred)) or 1.0
     standard, known = centred / spread, np.nan_to_num(centred / spread)
     truth = np.arange(len(actual)), actual
-    ridge = 0.1 / len(actual)  # keeps the answer finite when the scores part the classes fully
+    # The 0.1 keeps the answer finite when the scores part the classes fully.
+    ridge = (0.1 + np.append(0, np.full(n_classes, restraint))) / len(actual)
 
     def loss_and_slope(parameters: Floats) -> tuple[float, Floats]:
         logs = _log_probabilities(standard, parameters)

@@ -115,12 +115,13 @@ def _has_valid_parameters(record: CandidateResult) -> bool:
     try:
         record.candidate.learner._check_parameters()
     except Exception as error:
-        record.trials[0] = _failure(error)
+        record.trials[0] = Trial({}, error=reason_of(error))
     return not record.trials
 
 
-def _failure(error: Exception) -> Trial:
-    return Trial({}, error=" ".join(f"{type(error).__name__}: {error}".split()))
+def reason_of(error: Exception) -> str:
+    """On one line, for a table."""
+    return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 def _try_family(
@@ -142,5 +143,5 @@ def _try_family(
             )
             trials.append(Trial(scores, seconds, said, class_scores=class_scores))
         except Exception as error:
-            trials.append(_failure(error))
+            trials.append(Trial({}, error=reason_of(error)))
     return trials

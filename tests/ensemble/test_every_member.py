@@ -1,6 +1,7 @@
 """Every learner works under every ensemble, with row weights and class weights."""
 
 import numpy as np
+import pytest
 from sklearn.base import is_classifier
 
 import dclassify as dc
@@ -18,9 +19,11 @@ ENSEMBLES = {
 
 
 @every_predictor
+@pytest.mark.usefixtures("light_portfolio")
 def test_a_learner_is_a_member_of_any_ensemble(name, messy):
     table = task(name, messy)[:150]
-    weights = np.random.default_rng(0).lognormal(size=len(table)) / 1000
+    # The table's own seed would make the weights follow its first column.
+    weights = np.random.default_rng(1).lognormal(size=len(table)) / 1000
     member = ESTIMATORS[name]() if name.startswith("Nu") else make(name)
     classifies = is_classifier(member)
     if "class_weight" in member.get_params():

@@ -12,7 +12,7 @@ from dclassify.base.catalog import public_estimators
 ESTIMATORS = public_estimators()
 
 # By parameter, so that they apply to any estimator that has it.
-QUICK = {"random_state": 0, "n_estimators": 4, "n_hidden": 8}
+QUICK = {"random_state": 0, "n_estimators": 4, "n_hidden": 8, "effort": "quick"}
 
 
 def make(name, **parameters):
@@ -26,6 +26,8 @@ def make(name, **parameters):
     chosen = {key: value for key, value in (QUICK | members).items() if key in known}
     if name == "NuSVC":
         chosen["nu"] = 0.3  # still feasible under the class weights that the tests set
+    if name.startswith("Auto"):
+        chosen["cv"] = 2
     if kind.__module__.startswith("dclassify.decisions"):
         chosen |= {"estimator": tree(max_depth=4, random_state=0), "cv": 3}
     return kind(**chosen | parameters)

@@ -23,6 +23,8 @@ NOT_LIKE_REPEATS = {
     "IntegrationClassifier": _FOLDS,
     "IntegrationRegressor": _FOLDS,
     "Sweep": _FOLDS,
+    "AutoClassifier": _FOLDS,
+    "AutoRegressor": _FOLDS,
     "CalibratedClassifier": _FOLDS,
     "ThresholdClassifier": _FOLDS,
     "IntervalRegressor": _FOLDS,

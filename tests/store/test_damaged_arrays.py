@@ -50,6 +50,7 @@ def write(path, entries, description, key, array):
 
 
 @every_estimator
+@pytest.mark.usefixtures("light_portfolio")
 def test_every_array_is_checked(name, messy, tmp_path):
     table, path, random = task(name, messy), tmp_path / "m.dcm", np.random.default_rng(0)
     dc.save(model := fit(name, table), path)

@@ -30,6 +30,8 @@ STEPS = np.array([[0.03], [0.1], [0.3], [1.0]])  # from the best point to the pr
 
 ErrorRows = tuple[np.ndarray, Floats]  # errors (rows x members), and each row's weight
 Errors = Callable[[Block], ErrorRows]
+# What all rows add to the planes at some points, and their weight.
+Sums = Callable[[Loss, Floats | None], Job[tuple[Floats, float]]]
 
 
 class Solution(NamedTuple):
@@ -62,7 +64,18 @@ def solve(errors: Errors, losses: Sequence[Loss], tolerance: float) -> Job[list[
     merge = partial(_join_few, losses[0].has_margin)
     if linear and (few := (yield from summarise(partial(_few_rows, errors), merge))):
         return [_solve_exactly(loss, few[0], few[1] / few[1].sum()) for loss in linear]
-    return (yield from together(_solve_by_planes(errors, loss, tolerance) for loss in losses))
+    sums = partial(_summed_over_blocks, errors)
+    return (yield from together(_solve_by_planes(sums, loss, tolerance) for loss in losses))
+
+
+def solve_in_memory(rows: ErrorRows, loss: Loss, tolerance: float) -> Job[Solution]:
+    """The optimum on rows that the caller holds, without a pass over the table."""
+
+    def sums(loss: Loss, points: Floats | None) -> Job[tuple[Floats, float]]:
+        yield from ()
+        return _plane_sums(loss, points, rows)
+
+    return _solve_by_planes(sums, loss, tolerance)
 
 
 def _few_rows(errors: Errors, block: Block) -> ErrorRows | None:
@@ -95,8 +108,8 @@ def _perfect_member(loss: Loss, costs: Floats) -> Solution | None:
     return Solution(np.eye(len(costs))[costs.argmin()], -1.0 if loss.has_margin else 0.0)
 
 
-def _solve_by_planes(errors: Errors, loss: Loss, tolerance: float) -> Job[Solution]:
-    points, planes = yield from _planes_at(errors, loss, None)
+def _solve_by_planes(sums: Sums, loss: Loss, tolerance: float) -> Job[Solution]:
+    points, planes = yield from _planes_at(sums, loss, None)
     costs = planes.diagonal()
     if isinstance(loss, LogLoss):
         costs = costs.round(9)  # it has no unit, and so small a loss is only rounding
@@ -118,26 +131,30 @@ def _solve_by_planes(errors: Errors, loss: Loss, tolerance: float) -> Job[Soluti
                 return Solution(best[:-1], upper**loss.power, gap)
             bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
             bar.update()
-            points, planes = yield from _planes_at(errors, loss, best + STEPS * (answer - best))
+            points, planes = yield from _planes_at(sums, loss, best + STEPS * (answer - best))
     raise SolverError(
         f"After {MAX_PASSES:,} passes the weights are still {gap:.1e} from the optimum, "
         f"and tol is {tolerance:g}. Raise tol, or integrate fewer members."
     )
 
 
-def _planes_at(errors: Errors, loss: Loss, points: Floats | None) -> Job[tuple[Floats, Floats]]:
+def _planes_at(sums: Sums, loss: Loss, points: Floats | None) -> Job[tuple[Floats, Floats]]:
     """The points and their planes. Without points, each member alone is one."""
-    sums, weight = yield from summarise(partial(_plane_sums, errors, loss, points), _add_pairs)
-    points = np.eye(*sums.shape) if points is None else points
-    return points, loss.planes(sums / weight, points)
+    totals, weight = yield from sums(loss, points)
+    points = np.eye(*totals.shape) if points is None else points
+    return points, loss.planes(totals / weight, points)
 
 
-def _plane_sums(
-    errors: Errors, loss: Loss, points: Floats | None, block: Block
-) -> tuple[Floats, float]:
-    rows, weights = errors(block)
-    points = np.eye(rows.shape[1], rows.shape[1] + 1) if points is None else points
-    return loss.sums(rows, weights, points), weights.sum()
+def _summed_over_blocks(
+    errors: Errors, loss: Loss, points: Floats | None
+) -> Job[tuple[Floats, float]]:
+    return summarise(lambda block: _plane_sums(loss, points, errors(block)), _add_pairs)
+
+
+def _plane_sums(loss: Loss, points: Floats | None, rows: ErrorRows) -> tuple[Floats, float]:
+    errors, weights = rows
+    points = np.eye(errors.shape[1], errors.shape[1] + 1) if points is None else points
+    return loss.sums(errors, weights, points), weights.sum()
 
 
 def _add_pairs(left: tuple[Floats, float], right: tuple[Floats, float]) -> tuple[Floats, float]:

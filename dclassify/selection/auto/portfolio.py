@@ -1,0 +1,36 @@
+"""The candidates in the order of what each adds for its time. scenarios/portfolio.py finds it."""
+
+PORTFOLIOS = {
+    "classification": (
+        "gradient boosting",
+        "SVM, high cost",
+        "network",
+        "boosted stumps",
+        "boosted large trees",
+        "RBF network",
+        "nearest neighbours",
+        "Bayes",
+        "boosted random cuts",
+        "support ball machine",
+        "boosted few columns",
+        "random forest",
+        "network, little decay",
+        "boosted small trees",
+        "SVM",
+    ),
+    "regression": (
+        "gradient boosting",
+        "network, little decay",
+        "boosted random cuts",
+        "network",
+        "support ball machine",
+        "boosted large trees",
+        "boosted small trees",
+        "RBF network",
+        "SVM",
+        "boosted stumps",
+        "boosted few columns",
+        "nearest neighbours",
+        "random forest",
+    ),
+}
