@@ -64,3 +64,13 @@ def test_batch_scoring_keeps_ids_and_replaces_an_earlier_run(run, tmp_path):
     scores = pd.read_parquet(tmp_path / "scores")
     assert scores["id"].tolist() == list(range(1000, 1100))
     assert scores["predicted"].tolist() == table["target"].tolist()
+
+
+def test_whole_chain(run, tmp_path):
+    printed = run("whole_chain", "loans results --rows=2500")
+    assert "from a risk of 0.167" in printed
+    assert "reason_2" in printed
+    decisions = dc.read_table(tmp_path / "results" / "decisions.parquet").compute()
+    assert decisions["loan"].tolist() == list(range(2500, 5000))
+    is_refused = decisions["predicted"] == "default"
+    assert (is_refused == (decisions["probability_default"] >= 1 / 6)).all()
