@@ -4,6 +4,7 @@ import operator
 import os
 import random
 import threading
+import time
 from functools import partial
 
 import dask
@@ -15,6 +16,7 @@ import dclassify as dc
 from dclassify.data.table import Table
 from dclassify.engine import gather, iterate, summarise, workspace
 from dclassify.engine.cluster import messages, workers
+from dclassify.engine.cluster.scheduler import Connection
 from dclassify.engine.cluster.table import Host
 from scenarios.faults import disturb
 from scenarios.processes import wait_until
@@ -57,6 +59,20 @@ def test_all_workers_are_replaced_after_a_while(trials, processes, client):
         model = trials.fit("boosting", "dask", "partition")
     assert client.has_struck
     assert trials.is_as_expected("boosting", model)
+
+
+def test_a_part_that_waited_for_a_lost_worker_is_read_on_another(processes, client):
+    def load_on(worker):
+        with connection.submitting([worker]):
+            return client.compute(dask.delayed(str, pure=False)(part))
+
+    processes.add_worker(name="a")
+    connection, part = Connection(client), dask.delayed(int, pure=False)(1)
+    stranded = load_on("lost")
+    wait_until(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+    client.loop.add_callback(time.sleep, 0.2)  # so that the release is late
+    stranded.release()
+    assert load_on("a").result(timeout=60) == "1"
 
 
 def test_a_late_worker_takes_over_blocks_and_no_others_move(processes, client, small_blocks):

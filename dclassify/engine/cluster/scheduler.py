@@ -112,7 +112,9 @@ class Connection:
     @contextmanager
     def submitting(self, workers: Collection[str] | None, **annotations: Any) -> Iterator[Client]:
         """Tasks made and submitted inside run on those workers only, or with None on any."""
-        self.check()
+        # Let earlier releases reach the scheduler first. Else a task that reads a part, and waits
+        # for a lost worker, would be taken into the new graph and go on waiting.
+        self.ask(lambda: asyncio.sleep(0))
         annotations = self._annotations | annotations
         if workers is not None:
             annotations |= {"workers": list(workers), "allow_other_workers": False}
