@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from dclassify.base.parameters import check_integer
 from dclassify.data.schema import Schema, Task, listing, suggestion
 from dclassify.data.table import Rows, Table
-from dclassify.engine import Job
+from dclassify.engine import Job, named
 from dclassify.io.files import without_secrets
 
 L = TypeVar("L", bound="Learner")
@@ -58,7 +58,10 @@ class Learner(BaseEstimator):
         is_column = isinstance(y, np.ndarray) and y.shape[1:] == (1,)
         if is_column and not self.__sklearn_tags__().target_tags.multi_output:
             y = column_or_1d(y, warn=True)
-        with self._open_table(X, y, sample_weight, ignore=ignore, kinds=kinds) as table:
+        with (
+            named(type(self).__name__),
+            self._open_table(X, y, sample_weight, ignore=ignore, kinds=kinds) as table,
+        ):
             trained = copy.copy(self) if self._continues() else self._unfitted()
             table.run(trained._train(table.run(_with_digest(table.rows))))
         self.__dict__ = trained.__dict__

@@ -1,6 +1,6 @@
 """Where work runs: local threads or a Dask cluster. The engine knows nothing of learning."""
 
-from dclassify.engine.connection import connect, open_engine
+from dclassify.engine.connection import check_versions, connect, open_engine
 from dclassify.engine.jobs.context import Capacity, capacity, stop_if_cancelled, warn
 from dclassify.engine.jobs.deadlines import DeadlinePassed, before
 from dclassify.engine.jobs.naming import named
@@ -33,6 +33,7 @@ __all__ = [
     "accumulate",
     "before",
     "capacity",
+    "check_versions",
     "connect",
     "gather",
     "in_few_rounds",

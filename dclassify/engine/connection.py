@@ -60,6 +60,15 @@ def current_client() -> Any:
     return None if client in _INHERITED else client
 
 
+def check_versions(client: Any = None) -> None:
+    """Call this before giving Dask tasks of ours, which would crash a worker without dclassify."""
+    if client := client or current_client():
+        from dclassify.engine.cluster.scheduler import Connection
+        from dclassify.engine.cluster.workers import Workers
+
+        Workers(Connection(client)).check_versions()
+
+
 def _disown_client() -> None:
     """A forked child has its parent's client without the thread that runs it."""
     if client := current_client():
@@ -85,9 +94,18 @@ def connect(
 ) -> Iterator[Any]:
     """Start `workers` processes on this machine, or join `scheduler`, and yield the Dask client.
 
-    The workers have `threads` and `memory_limit` each. They listen on loopback only, and admit only
-    this process. The TLS files are for joining a `tls://` scheduler. Further options go to
-    `Client`. With neither `workers` nor `scheduler`, this yields None and work runs on threads.
+    With neither, this yields None and work runs on local threads.
+
+    Parameters
+    ----------
+    workers : how many to start. They listen on loopback only, and admit only this process.
+    scheduler : the address of a running cluster.
+    threads : of each worker that is started.
+    memory_limit : of each worker that is started, such as "4GB"; "auto" is an equal share.
+    tls_ca_file : the authority's certificate, for joining a `tls://` scheduler.
+    tls_cert : this client's certificate.
+    tls_key : its private key, if that is not in the certificate's file.
+    client_options : further arguments of Dask's `Client`.
     """
     if workers and scheduler:
         raise ValueError("Give either a number of workers or a scheduler's address, not both.")
@@ -96,9 +114,6 @@ def connect(
     if not workers and not scheduler:
         yield None
         return
-    from dclassify.engine.cluster.scheduler import Connection
-    from dclassify.engine.cluster.workers import Workers
-
     with ExitStack() as stack:
         target = scheduler
         if workers:
@@ -106,7 +121,7 @@ def connect(
             stack.enter_context(dask.config.set(LOCAL_CLUSTER | NO_PAGES))
             target = stack.enter_context(_local_cluster(workers, threads, memory_limit))
         client = stack.enter_context(join(target, client_options, tls_ca_file, tls_cert, tls_key))
-        Workers(Connection(client)).check_versions()
+        check_versions(client)
         yield client
 
 

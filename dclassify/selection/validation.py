@@ -10,7 +10,7 @@ import pandas as pd
 from dclassify.base import as_learner, train
 from dclassify.data.folds import Fold, Folds, as_folds
 from dclassify.data.table import Rows, Table
-from dclassify.engine import Job, progress, spawn
+from dclassify.engine import Job, named, progress, spawn
 from dclassify.selection.scoring import Scoring
 
 T = TypeVar("T")
@@ -54,9 +54,12 @@ def cross_validate(
     """
     learner, folds = as_predictor(model), with_groups(cv, groups)
     measures = Scoring.of(scoring, learner._task == "classification", pos_label)
-    with open_table(
-        learner, folds, data, target, sample_weight, ignore=ignore, kinds=kinds
-    ) as table:
+    with (
+        named("cross_validate"),
+        open_table(
+            learner, folds, data, target, sample_weight, ignore=ignore, kinds=kinds
+        ) as table,
+    ):
         measures = table.run(measures.for_table(table.rows))
         plan = table.run(folds._plan(table.rows, random_state))
         scores = table.run(each_fold(partial(_score_fold, learner, measures, table.rows), plan))

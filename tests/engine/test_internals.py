@@ -35,6 +35,7 @@ def test_the_client_knows_its_loop_its_cluster_and_the_workers(client, worker):
     assert on_loop
     assert not internals.is_on_loop(client)
     assert internals.cannot_grow(client)
+    internals.forget_messages(client)
     wanted = {"name", "host", "nthreads", "memory_limit", "resources", "status", "last_seen"}
     assert wanted <= listed[worker.address].keys()
 

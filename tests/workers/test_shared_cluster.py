@@ -20,7 +20,7 @@ from sklearn.base import clone
 import dclassify as dc
 from dclassify.cli import main
 from dclassify.data.table import Table
-from dclassify.engine import named, summarise
+from dclassify.engine import summarise
 from dclassify.engine.cluster.table import Host
 from scenarios.namespaces import start
 from scenarios.processes import wait_until
@@ -109,7 +109,7 @@ def test_tasks_have_a_name_a_span_and_the_callers_priority(plain, path, caplog):
 
     caplog.set_level(logging.INFO, "dclassify")
     with plain.client.as_current():
-        with distributed.span("nightly"), named("BaggingClassifier"):
+        with distributed.span("nightly"):
             clone(BAG).fit(path, "target")
         with dask.annotate(priority=7), Table(path, "target") as table:
             assert table._engine.survey(look) == [7]
@@ -166,9 +166,9 @@ def resident():
 random, sizes = np.random.default_rng(0), []
 with dc.connect(scheduler=sys.argv[1]) as client:
     for number in range(1, 101):
-        frame = pd.DataFrame(random.normal(size=(10_000, 8))).add_prefix("x")
+        frame = pd.DataFrame(random.normal(size=(12_000, 8))).add_prefix("x")
         frame["target"] = frame["x0"] > 0
-        table = frame if number % 2 else dd.from_pandas(frame, npartitions=3)
+        table = frame if number % 4 != 1 else dd.from_pandas(frame, npartitions=3)
         dc.DecisionTreeClassifier(max_depth=1).fit(table, "target")
         if number in (5, 100):
             sizes.append([resident(), *dict(sorted(client.run(resident).items())).values()])

@@ -15,7 +15,7 @@ import dask
 from dask.delayed import Delayed
 from distributed import Client
 
-from dclassify.engine.cluster import messages
+from dclassify.engine.cluster import internals, messages
 from dclassify.engine.cluster.children import WholeChildren
 from dclassify.engine.cluster.internals import Answer
 from dclassify.engine.cluster.listing import Listing
@@ -79,8 +79,9 @@ class ClusterEngine(Engine, Driver):
     def close(self) -> None:
         if hasattr(self, "loader"):
             self.loader.close()
-        self.workers.release_all()
+        self.workers.finish()
         self.listing.close()
+        internals.forget_messages(self.connection.client)
         self.parts.clear()  # a persisted frame stays on the workers while its parts are held
         logger.debug("%s", self.connection.traffic)
         super().close()

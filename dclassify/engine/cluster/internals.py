@@ -49,6 +49,12 @@ def cannot_grow(client: Client) -> bool:
     return client.cluster is not None and getattr(client.cluster, "_adaptive", None) is None
 
 
+def forget_messages(client: Client) -> None:
+    """The client keeps its last thousand messages for debugging, with any rows in their tasks."""
+    if client.scheduler_comm is not None:
+        client.scheduler_comm.recent_message_log.clear()
+
+
 async def list_workers(client: Client) -> dict[str, dict[str, Any]]:
     """Unlike `scheduler_info`, this is never out of date."""
     return (await client.scheduler.identity(n_workers=-1))["workers"]

@@ -2,14 +2,13 @@
 
 A table is open on a worker while the task `hold_table` runs there. That task has seceded, so it
 takes none of the worker's threads. It keeps an adaptive cluster from retiring the worker, and it
-ends when the client releases it or is lost. The worker then drops all that it holds.
+ends when the client finishes, releases it or is lost. The worker then drops all that it holds.
 """
 
 import asyncio
 import copy
 import pickle
 import threading
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -61,6 +60,7 @@ class WorkerTable:
 
         self._running: dict[threading.Event, tuple[Version | None, Any]] = {}
         self._restarts = self._placement = self._mirrored_at = 0
+        self.is_finished = threading.Event()
         self._is_closed = False
         self._changed = threading.Condition()
 
@@ -221,11 +221,11 @@ def hold_table(token: str, layout: bytes, planned_memory: int) -> None:
     secede()
     host.tables[token] = table
     try:
-        while internals.is_wanted(host.worker, table.hold_key):
+        while internals.is_wanted(host.worker, table.hold_key) and not table.is_finished.is_set():
             table.cancel_released_tasks()
             others = [each.state.store for each in list(host.tables.values()) if each is not table]
             memory.keep_within(table.budget, table.state.store, others, host.worker)
-            time.sleep(CHECK_SECONDS)
+            table.is_finished.wait(CHECK_SECONDS)
             host.report_rounds(table, CHECK_SECONDS)
     finally:
         if host.tables.get(token) is table:  # else the table has been opened here again
@@ -233,6 +233,10 @@ def hold_table(token: str, layout: bytes, planned_memory: int) -> None:
         table.close()
         if not host.tables:
             memory.return_freed()
+
+
+def finish(table: WorkerTable) -> None:
+    table.is_finished.set()
 
 
 async def is_held(token: str, hold_key: Any, dask_worker: Worker) -> bool:

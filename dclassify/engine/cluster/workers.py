@@ -1,9 +1,11 @@
 """The client's view of the workers: who is there, who is well, and who holds the table open."""
 
+import concurrent.futures
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -44,6 +46,7 @@ class WorkerState:
     threads: int
     memory: int
     pending: Pending  # its version check, and then the task that holds the table open
+    holding: Answer | None = None  # that task's end
     is_checked: bool = False
     is_open: bool = False
     is_paused: bool = False
@@ -141,7 +144,8 @@ class Workers:
         self.refresh(now=True)
         if placement == self.n_changes:
             if address in self.by_address:
-                logger.info("A call to %s failed. It starts afresh.", self._forget(address))
+                worker = self._forget(address)
+                logger.info("A call to %s failed. Its blocks are placed again.", worker)
                 self._refreshed = -REFRESH_SECONDS
             self._review(always=True)
 
@@ -163,6 +167,16 @@ class Workers:
                 time.sleep(POLL_SECONDS)
             self.check_versions()  # a newcomer's other version may be the cause
             raise
+
+    def finish(self) -> None:
+        """End the workers' tasks in good order, so that the cluster can be closed at once."""
+        with suppress(ClusterError):  # the scheduler is lost
+            for worker in self.reachable:
+                call = self.connection.call(worker.address, table.finish)
+                worker.pending.add(call, lambda answer: None)
+            ends = [worker.holding for worker in self.reachable if worker.holding]
+            concurrent.futures.wait(ends, POLL_SECONDS)
+        self.release_all()
 
     def release_all(self) -> None:
         """Every worker stops its work and drops what it holds."""
@@ -234,7 +248,7 @@ class Workers:
         with connection.submitting([worker.address], resources={}) as client:
             arguments = (connection.token, self._layout, worker.memory)
             hold = client.submit(table.hold_table, *arguments, key=key, priority=FIRST_IN_QUEUE)
-        worker.pending.add(hold, ended)
+        worker.holding = worker.pending.add(hold, ended)
         look()
 
     def _forget(self, address: str) -> WorkerState:

@@ -106,7 +106,8 @@ class Bar(tqdm):
         )
         if table := TABLE.get(None):
             table.progress = None if is_last else status
-        if not is_last and now < self._reported + (RELAY_SECONDS if self._relay else LINE_SECONDS):
+        is_due = now >= self._reported + (RELAY_SECONDS if self._relay else LINE_SECONDS)
+        if not is_last and (not is_due or self.n == self.total):  # then `close` follows
             return
         self._reported = now
         if self._relay:

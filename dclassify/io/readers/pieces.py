@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import pyarrow as pa
 
+from dclassify.engine import check_versions
 from dclassify.io.readers.sources import Source
 
 PARTITION_BYTES = 64 << 20
@@ -67,6 +68,7 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     """The function of each item, on Dask's workers or threads."""
     if len(items) < 2:
         return list(map(function, items))
+    check_versions()
     return list(dask.compute(*(dask.delayed(partial(function, item))() for item in items)))
 
 
