@@ -224,7 +224,6 @@ def growth(options):
                 "scheduler's CPU ms": 1000 * each[1, 3],
             }
         )
-        print(records[-1], flush=True)
     print_table("A boosting round of depth 6, on the busiest worker", records)
 
 
