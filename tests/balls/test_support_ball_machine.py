@@ -1,8 +1,11 @@
+from contextlib import contextmanager
+
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from sklearn.metrics import log_loss
 
 import dclassify as dc
@@ -23,8 +26,20 @@ def ball_problem(**settings):
 @pytest.fixture
 def sampled_guide(monkeypatch):
     """Makes a small table large: refinement then sees a sample, and a last pass sees every row."""
-    monkeypatch.setattr(refinement, "GUIDE_ROWS_PER_BALL", 10)
-    monkeypatch.setattr(refinement, "_BIAS_ROWS", 1000)
+    small = {"GUIDE_ROWS_PER_BALL": 10, "_BIAS_ROWS": 1000}
+    usual = {name: getattr(refinement, name) for name in small}
+    for name, value in small.items():
+        monkeypatch.setattr(refinement, name, value)
+
+    @contextmanager
+    def on_the_workers_too():
+        Client.current().run(lambda: vars(refinement).update(small))
+        try:
+            yield
+        finally:
+            Client.current().run(lambda: vars(refinement).update(usual))
+
+    return on_the_workers_too
 
 
 def test_refinement_beats_plain_balls_and_a_sample():
@@ -119,7 +134,7 @@ def test_refinement_gives_the_same_model_on_a_cluster(strategy, sampled_guide, o
     model = dc.SupportBallMachine(max_balls=120, refinements=4)
     with dask.config.set({"dclassify.block-rows": 700, "dclassify.strategy": strategy}):
         balls, values = model.fit(table, "target").balls_, model.decision_function(table)
-        with on_cluster():
+        with on_cluster(), sampled_guide():
             model.fit(dd.from_pandas(table, npartitions=5), "target")
     pd.testing.assert_frame_equal(model.balls_, balls, check_exact=True)
     assert (model.decision_function(table) == values).all()
