@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from sklearn.base import clone
 
 from dclassify.base import Classifier, Prediction, check_choice
 from dclassify.base.state import require, require_array
@@ -12,6 +13,7 @@ from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.decisions.base import HeldOutRows, Wrapper
 from dclassify.engine import Job
+from dclassify.ensemble.boosting import BoostingClassifier
 from dclassify.ensemble.gradient import GradientBoostingClassifier
 from dclassify.evaluation.calibration import apply_softmax, fit_softmax
 from dclassify.evaluation.losses import Losses
@@ -66,6 +68,14 @@ class CalibratedClassifier(Wrapper, Classifier):
 
     def _default_member(self) -> Any:
         return GradientBoostingClassifier()
+
+    def _member(self) -> Any:
+        member = super()._member()
+        if isinstance(member, BoostingClassifier) and not self._is_prefit():
+            # Its own calibration differs from fit to fit, so the folds' scores would not be on the
+            # scale of the final model's. It also boosts a second time.
+            return clone(member).set_params(calibration=None)
+        return member
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

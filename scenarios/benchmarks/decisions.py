@@ -10,9 +10,9 @@ from scenarios.benchmarks.harness import equal_threads, load_split, make_parser,
 
 def compare_calibration(options):
     learners = {
-        "boosting": dc.BoostingClassifier(),
+        "boosting": dc.BoostingClassifier(random_state=0),
         "svm": dc.SVC(),
-        "bagging": dc.BaggingClassifier(),
+        "bagging": dc.BaggingClassifier(random_state=0),
     }
     records = []
     for table in ("adult", "flights"):
@@ -20,7 +20,7 @@ def compare_calibration(options):
         for name, learner in learners.items():
             model = dc.CalibratedClassifier(learner, random_state=0)
             found = dc.evaluate(model.fit(train[: options.rows], "target"), test)
-            before = dc.evaluate(model.estimator_, test)
+            before = dc.evaluate(learner.fit(train[: options.rows], "target"), test)
             errors = {"before": before.calibration_error, "after": found.calibration_error}
             loss = found.measures["log_loss"]
             records.append({"table": table, "learner": name, **errors, "log loss": loss})

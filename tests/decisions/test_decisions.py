@@ -173,3 +173,14 @@ def test_a_fitted_models_training_table_is_refused(messy):
     tree = dc.DecisionTreeClassifier().fit(messy, "target")
     with pytest.raises(ValueError, match="training table"):
         dc.CalibratedClassifier(tree, cv="prefit").fit(messy, "target")
+
+
+def test_boosting_is_calibrated_once(messy):
+    table, given = messy.drop(columns="amount"), dc.BoostingClassifier(n_estimators=5)
+    plain = dc.BoostingClassifier(n_estimators=5, calibration=None)
+    found, expected = (
+        dc.CalibratedClassifier(each, cv=2, random_state=0).fit(table, "target")
+        for each in (given, plain)
+    )
+    assert np.array_equal(found.predict_proba(table), expected.predict_proba(table))
+    assert given.calibration == "auto"
