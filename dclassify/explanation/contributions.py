@@ -92,8 +92,8 @@ def _innermost(model: Any) -> Any:
 def _explainer(model: Any, table: Any, background: Any, n_samples: int, seed: int) -> Explainer:
     check_integer("n_samples", n_samples, at_least=1)
     check_integer("random_state", seed, at_least=0)
+    inner = _innermost(model)
     try:
-        inner = _innermost(model)
         if inner.schema_.classes.tolist() != model.schema_.classes.tolist():
             raise NotPlain("it has classes that its estimator was not trained with")
         plain = plain_model(inner)
@@ -107,8 +107,9 @@ def _explainer(model: Any, table: Any, background: Any, n_samples: int, seed: in
         return ExactExplainer(plain, model.schema_)
     if background is None and len(pool) < LEAST_OWN_BACKGROUND:
         raise ValueError(
-            f"A {type(model).__name__} is explained by comparing with usual rows, and the table "
-            f"has only {len(pool)}. Give a background, such as the training table."
+            f"This {type(inner).__name__} is explained by comparing with usual rows, and the table "
+            f"has only {len(pool)}. Give a background, such as the training table, with "
+            "background= or --background."
         )
     return SamplingExplainer(model, pool, n_samples, seed)
 
