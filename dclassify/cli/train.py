@@ -29,6 +29,7 @@ from dclassify.cli.shared import (
 )
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
+MODELS_WITH_FOLDS = ("auto", "calibrated", "threshold", "interval")
 
 
 @click.command()
@@ -42,8 +43,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
     "--continue", "earlier", metavar="MODEL", help="Add to this ensemble; --set n_estimators."
 )
 @function_option
-@click.option("--groups", metavar="COLUMN", help="The groups given to cv: not a feature.")
-@click.option("--time", metavar="COLUMN", help="The time given to cv: not a feature.")
+@click.option("--groups", metavar="COLUMN", help="Rows that stay in one fold; not a feature.")
+@click.option("--time", metavar="COLUMN", help="Orders a model's folds; not a feature.")
 @report_option
 @reading_options
 @cluster_options
@@ -85,13 +86,15 @@ def command(
     with cluster.connect():
         started = perf_counter()
         problem = targets.pose(reader.read(data, model.schema_ if earlier else None), tasks)
-        flags = {"--groups": groups, "--time": time}
+        flags = {"groups": groups, "time": time}
         columns = list(problem.frame.columns)
-        ignored = [find_column(name, columns, flag) for flag, name in flags.items() if name]
+        sides = {key: find_column(name, columns, f"--{key}") for key, name in flags.items() if name}
+        ignored = list(sides.values())
         if earlier:
             _recall_weights(problem, model.schema_, ignored)
         else:
             model = choice.build(problem.task)
+            _split_by(model, sides)
         note_resumption(model, "members" if hasattr(model, "n_estimators") else "stages")
         model.fit(problem.frame, problem.target, sample_weight=problem.weight, ignore=ignored)
         if earlier:
@@ -101,6 +104,16 @@ def command(
     click.echo(model.describe())
     note(f"Trained in {perf_counter() - started:.1f} s and saved as {out}.")
     write_model_report(model, report)
+
+
+def _split_by(model: Any, sides: dict[str, Any]) -> None:
+    """Give the groups and the time to each of the nested models that learns from its own folds."""
+    from dclassify.data.folds import Folds
+
+    while sides and model is not None:
+        if model.model_name in MODELS_WITH_FOLDS and isinstance(model.cv, int | None):
+            model.cv = Folds(**sides) if model.cv is None else Folds(model.cv, **sides)
+        model = getattr(model, "estimator", None)
 
 
 def _new_model_name(data: str) -> str:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from dclassify.data.cells import printable
 from dclassify.report.document import Grid, Pictures, Report, Section, label_cell
 from dclassify.report.training_plots import plot_history, plot_importances
+from dclassify.report.wording import figure, title_of
 
 CURVES_DRAWN = 2
 
@@ -18,20 +19,29 @@ def model_report(model: Any) -> Report:
     check_is_fitted(model)
     subject, *lines = model.describe().splitlines()
     schema = model.schema_
-    headlines = {"Columns": f"{schema.n_columns:,}"}
+    headlines = {}
+    if hasattr(model, "held_out_score_"):
+        headlines[f"{title_of(model.measure_)}, held out"] = figure(model.held_out_score_)
+    headlines["Columns"] = f"{schema.n_columns:,}"
     if schema.n_classes:
         headlines["Classes"] = f"{schema.n_classes:,}"
     tables = {title: _with_index(table) for title, table in _tables_of(model).items()}
     sections = [
-        Section(title, "", [*_pictures(model, title, table), Grid.of(table, printable)])
+        Section(
+            title,
+            table.attrs.get("explanation", ""),
+            [*_pictures(model, title, table), Grid.of(table, printable)],
+        )
         for title, table in tables.items()
     ]
-    description = Grid([], [[label_cell(line)] for line in lines], kind="lines")
+    notes = model._cautions() if hasattr(model, "_cautions") else []
+    shown = [[label_cell(line)] for line in lines if line not in notes]
+    description = Grid([], shown, kind="lines")
     return Report(
         title=type(model).__name__,
         subject=printable(subject, 300),
         headlines=headlines,
-        notes=[],
+        notes=notes,
         sections=[Section("Description", "", [description]), *sections],
         sheets={**tables, "Description": pd.DataFrame({"Description": lines})},
     )

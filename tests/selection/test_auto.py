@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from scipy.optimize import minimize
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss, root_mean_squared_error
+from sklearn.model_selection import TimeSeriesSplit
 
 import dclassify as dc
 from dclassify.cli import main
@@ -70,11 +71,12 @@ def test_the_regressor_beats_its_first_candidate_and_finds_the_main_columns():
     assert set(np.argsort(model.feature_importances_)[3:]) == {0, 1, 2, 3, 4}
 
 
-def test_workers_give_the_same_model(messy, on_cluster):
+@pytest.mark.parametrize("cv", [2, dc.Folds(2, time=True)])
+def test_workers_give_the_same_model(messy, on_cluster, cv):
     table = messy.drop(columns="amount")
-    local = dc.AutoClassifier("quick", cv=2).fit(table, "target")
+    local = dc.AutoClassifier("quick", cv=cv).fit(table, "target")
     with on_cluster():
-        remote = dc.AutoClassifier("quick", cv=2).fit(table, "target")
+        remote = dc.AutoClassifier("quick", cv=cv).fit(table, "target")
     assert np.array_equal(local.predict_proba(table), remote.predict_proba(table))
     assert local.held_out_score_ == remote.held_out_score_
 
@@ -199,6 +201,47 @@ def test_groups_stay_in_their_folds(cheap):
     assert "patient" not in model.columns_.index
 
 
+@pytest.mark.filterwarnings("ignore:The target can be read")
+@pytest.mark.parametrize("cv", [dc.Folds(time=True), TimeSeriesSplit(3)])
+def test_folds_in_time_give_a_model_of_the_newest_rows_too(cv, monkeypatch, tmp_path):
+    use_portfolio(monkeypatch, tree=dc.DecisionTreeRegressor())
+    rate = np.repeat(np.arange(12.0), 20)[:, None]
+    model = dc.AutoRegressor(cv=cv, checkpoint=tmp_path).fit(rate, 10 * rate[:, 0])
+    assert model.predict([[3.0], [11.0]]) == pytest.approx([30, 110])
+    assert model.held_out_score_ > 10
+    monkeypatch.setattr(race, "fit_whole", None)
+    assert model.fit(rate, 10 * rate[:, 0]).predict([[11.0]]) == pytest.approx([110])
+
+
+@pytest.mark.filterwarnings("ignore:The target can be read")
+def test_a_member_that_cannot_be_refitted_keeps_its_newest_fold(monkeypatch):
+    use_portfolio(monkeypatch, tree=dc.DecisionTreeRegressor())
+    broken, real = dc.DecisionTreeRegressor(max_depth=-1), race.fit_whole
+    monkeypatch.setattr(race, "fit_whole", lambda _, rows: real(broken, rows))
+    rate = np.repeat(np.arange(12.0), 20)[:, None]
+    with pytest.warns(UserWarning, match="tree keeps a fold's model"):
+        model = dc.AutoRegressor(cv=dc.Folds(time=True)).fit(rate, 10 * rate[:, 0])
+    assert model.predict([[11.0]]) == pytest.approx([90])
+
+
+def test_a_small_table_gets_the_whole_time_limit(cheap, monkeypatch):
+    deadlines, real = [], race.before
+    monkeypatch.setattr(race, "before", lambda end, job: deadlines.append(end) or real(end, job))
+    dc.AutoClassifier(time_limit=10_000).fit(*classes(100)[:2])
+    assert deadlines[-1] - time.time() > 8_000
+
+
+def test_a_leak_is_found_in_a_target_with_a_long_tail(monkeypatch):
+    use_portfolio(monkeypatch, tree=dc.DecisionTreeRegressor(max_depth=2))
+    random = np.random.default_rng(0)
+    claims = pd.DataFrame({"age": random.normal(size=500), "cost": random.lognormal(5, 2.5, 500)})
+    claims["tax"] = 0.2 * claims["cost"]
+    with pytest.warns(UserWarning, match="read off 'tax' alone"):
+        report = dc.report.model_report(dc.AutoRegressor().fit(claims, "cost"))
+    assert "'tax'" in report.notes[0]
+    assert "RMSE, held out" in report.headlines
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
@@ -211,6 +254,28 @@ def test_groups_stay_in_their_folds(cheap):
 def test_bad_parameters_are_refused(parameters, message):
     with pytest.raises(ValueError, match=message):
         dc.AutoClassifier(**parameters).fit([[0], [1]], [0, 1])
+
+
+def test_a_measure_of_intervals_is_refused():
+    with pytest.raises(ValueError, match="IntervalRegressor"):
+        dc.AutoRegressor(scoring="coverage").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("choice", ["auto", "calibrated --base auto --set cv=2"])
+def test_the_command_keeps_groups_in_their_folds(choice, tmp_path, monkeypatch):
+    use_portfolio(monkeypatch, neighbours=dc.KNeighborsClassifier(3))
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    customers = pd.DataFrame(random.normal(size=(60, 4))).add_prefix("x")
+    customers = customers.assign(customer=range(60), target=random.choice(["bad", "good"], 60))
+    customers.loc[customers.index.repeat(8)].to_csv("loans.csv", index=False)
+    command = f"train loans.csv --target target --groups customer --model {choice}"
+    result = CliRunner().invoke(main, command.split())
+    assert result.exit_code == 0, result.output
+    model = dc.load("loans.dcm")
+    assert getattr(model, "estimator_", model).held_out_score_ > 0.6
+    assert model.cv.groups == "customer"
+    assert model.predict_proba(customers.drop(columns="customer")).max() < 0.9
 
 
 def test_the_command_gives_a_model_and_its_report(messy, tmp_path, monkeypatch):

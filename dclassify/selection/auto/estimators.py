@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,8 @@ class AutoModel(Checkpointed, Predictor):
         scoring = Scoring.of(self.scoring or usual, classification, self.pos_label)
         if len(scoring.measures) > 1:
             raise ValueError("scoring is one measure: the one that the blend is made for.")
+        if scoring.measures[scoring.main] in ("coverage", "interval_width"):
+            raise ValueError("The blend gives no intervals. Put it inside an IntervalRegressor.")
         return scoring
 
     def _check_parameters(self) -> None:
@@ -123,7 +127,10 @@ class AutoModel(Checkpointed, Predictor):
         identities = list(map(cv._identity, folds))
         race = Race(rows, folds, identities, blender, effort, checkpoint, deadline)
         finalists, held_out = yield from race.run(entries)
-        self._keep(finalists, (yield from blender.fit(held_out)))
+        blend = yield from blender.fit(held_out)
+        members = list(compress(finalists, blend.weights))
+        yield from race.refit(members)
+        self._keep(members, blend)
         self.measure_, self.positive_class_ = blender.scoring.main, blender.scoring.positive_class
         self.held_out_score_ = yield from blender.estimate(held_out)
         self.n_held_out_ = len(held_out.actual)
@@ -145,11 +152,8 @@ class AutoModel(Checkpointed, Predictor):
             if each is not None
         ]
 
-    def _keep(self, finalists: list[Entry], blend: Blend) -> None:
-        kept = [entry for entry, weight in zip(finalists, blend.weights, strict=True) if weight]
-        self.blend_ = Blend(
-            blend.weights[blend.weights > 0], blend.calibration, blend.class_factors
-        )
+    def _keep(self, kept: list[Entry], blend: Blend) -> None:
+        self.blend_ = replace(blend, weights=blend.weights[blend.weights > 0])
         self.estimators_ = {entry.name: entry.models() for entry in kept}
         self.calibrations_ = {e.name: e.calibration for e in kept if e.calibration is not None}
         for models in self.estimators_.values():
@@ -209,7 +213,17 @@ class AutoModel(Checkpointed, Predictor):
                 require(model.schema_.columns == self.schema_.columns, "a member's columns")
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Leaderboard": self.results_, "Importances": self._ranked_columns().reset_index()}
+        board = self.results_.rename(columns={"score": self.measure_}).dropna(axis=1, how="all")
+        board.attrs["explanation"] = (
+            "Each candidate's score alone, on held-out rows. One with fewer folds, or a smaller "
+            "share of the rows, was dropped early, and its score is from that stage."
+        )
+        columns = self._ranked_columns().reset_index()
+        columns.attrs["explanation"] = (
+            "Each column's importance in gradient boosting, and the share of the target that it "
+            "explains with no other column."
+        )
+        return {"Leaderboard": board, "Importances": columns}
 
     def _ranked_columns(self) -> pd.DataFrame:
         return self.columns_.sort_values("importance", ascending=False, kind="stable")
@@ -261,7 +275,8 @@ class AutoClassifier(AutoModel, Classifier):
     ----------
     results_ : the leaderboard: each candidate's held-out score, its weight, how far it got, and the
         reason if it failed
-    weights_, estimators_ : each member's weight, and its fold models, by name
+    weights_, estimators_ : each member's weight, and its fold models, by name. With folds in time
+        it has one model, fitted on all the rows
     held_out_score_, measure_ : the score to expect on new rows, and the name of its measure
     columns_ : each column's importance, and the share of the target that it explains alone
     leaks_ : the columns that give the target away

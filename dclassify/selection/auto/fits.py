@@ -51,6 +51,16 @@ def fit_fold(learner: Any, training: Rows, held_out: Rows) -> Job[FoldFit]:
     return FoldFit(model, outputs, time.perf_counter() - started)
 
 
+def fit_whole(learner: Any, rows: Rows) -> Job[FoldFit]:
+    """As `fit_fold`, with no rows held out."""
+    started = time.perf_counter()
+    try:
+        model = yield from train(learner, rows)
+    except Exception as error:
+        return FoldFit(error=reason_of(error))
+    return FoldFit(model, seconds=time.perf_counter() - started)
+
+
 def outputs_of(model: Any, block: Block) -> Floats:
     """A regressor's values, or for each class a score that a softmax makes a probability."""
     if not model.schema_.n_classes:

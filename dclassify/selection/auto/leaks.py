@@ -1,6 +1,7 @@
 """Columns that give the target away, such as one that is filled in after the outcome is known."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
@@ -26,6 +27,8 @@ def explained_alone(rows: Rows) -> Job[Floats]:
     # Equal values would otherwise stay in the table's order, which may be that of the target.
     shuffled = np.random.default_rng(0).permutation(len(target))
     target, values = target[shuffled], values[shuffled]
+    if not schema.n_classes:  # the few largest of a long tail would otherwise decide
+        target = rankdata(target)
     by_chance = _difference(target, schema.n_classes)
     if len(target) < LEAST_ROWS or not by_chance:
         return np.zeros(len(schema.inputs))

@@ -7,8 +7,9 @@ candidate and fold, so the race can be stopped at any time and still has a model
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +20,12 @@ from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
 from dclassify.data.weightings import Sample
-from dclassify.engine import DeadlinePassed, Job, before, progress, spawn, together
+from dclassify.engine import DeadlinePassed, Job, before, progress, spawn, together, warn
 from dclassify.ensemble.gradient.samples import SampledRows, sample_rows
 from dclassify.evaluation.calibration import apply_softmax
 from dclassify.evaluation.passes import sample_by_class
 from dclassify.selection.auto.blend import Blend, Blender, HeldOut, calibrate
-from dclassify.selection.auto.fits import FoldFit, fit_fold
+from dclassify.selection.auto.fits import FoldFit, fit_fold, fit_whole
 from dclassify.store import Checkpoint, fingerprint
 
 HELD_OUT_CELLS = 400_000  # rows times classes, of all folds together
@@ -33,6 +34,7 @@ SCREENING_HELD_OUT_ROWS = 1_500
 GROWTH = 10  # of the rows, from one stage to the next
 FIRST_ROWS = 2_000  # of the fit that a time limit never interrupts
 SCREENING_TIME = 0.45  # the share of the time left that the first stage may take
+FOLDS_TIME = 0.65  # and that all the folds may take, if the members are refitted after them
 
 
 class Effort(NamedTuple):
@@ -54,9 +56,12 @@ class Entry:
     error: str | None = None
     score: float = math.nan  # in the last stage that it took part in
     calibration: Floats | None = None
+    refitted: Any = None  # the model that takes the place of those of the folds
 
     def models(self) -> list[Any]:
         """Those that were fitted on the most rows."""
+        if self.refitted is not None:
+            return [self.refitted]
         most = max(self.shares.values(), default=0.0)
         return [self.fits[fold].model for fold in sorted(self.fits) if self.shares[fold] == most]
 
@@ -70,6 +75,7 @@ class Race:
     effort: Effort
     checkpoint: Checkpoint
     deadline: float  # by `time.time`
+    _refits: bool = False
     _held_out: list[Rows] = field(default_factory=list)
     _truths: list[SampledRows] = field(default_factory=list)
 
@@ -84,16 +90,50 @@ class Race:
         if self.deadline < math.inf:
             share = min(shares[0], FIRST_ROWS / n_training)
             yield from self._fit(entries[:1], screening, share, math.inf)
-        now = time.time()
-        deadline = now + SCREENING_TIME * (self.deadline - now)
+        self._refits = yield from self._leaves_rows_unlearned()
+        end = _part_way(self.deadline, FOLDS_TIME) if self._refits else self.deadline
         for share in shares:
+            is_last = share == 1 and len(screening) == n_folds
+            deadline = _part_way(end, SCREENING_TIME) if share == shares[0] and not is_last else end
             yield from self._fit(entries, screening, share, deadline)
-            entries, deadline = _standing(entries, screening), self.deadline
-            if share < 1 or len(screening) < n_folds:
+            entries = _standing(entries, screening)
+            if not is_last:
                 entries = yield from self._drop_weak(entries)
-        yield from self._fit(entries, range(n_folds), 1.0, deadline)
+        yield from self._fit(entries, range(n_folds), 1.0, end)
         entries = _standing(entries, screening)
         return entries, self._judge(entries)
+
+    def refit(self, members: list[Entry]) -> Job[None]:
+        """Fit the members on all the rows, if the mean of their fold models would be out of date.
+
+        One that fails, or runs out of time, keeps the newest of its fold models.
+        """
+        if not self._refits:
+            return
+        wanted = []
+        for entry in members:
+            name = f"fit-{fingerprint([entry.learner])[:32]}"
+            if name in self.checkpoint:
+                entry.refitted = self.checkpoint.load(name).model
+            else:
+                entry.refitted = entry.models()[0]
+                wanted.append((entry, name))
+
+        def finished(place: int, fit: FoldFit) -> None:
+            entry, name = wanted[place]
+            if fit.error:
+                warn(f"{entry.name} keeps a fold's model. On all the rows it failed: {fit.error}")
+            else:
+                self.checkpoint.save(name, fit)
+                entry.refitted, entry.seconds = fit.model, entry.seconds + fit.seconds
+
+        starts = [partial(fit_whole, entry.learner, self.rows) for entry, _ in wanted]
+        yield from _fit_until(self.deadline, starts, finished, "members on all the rows")
+
+    def _leaves_rows_unlearned(self) -> Job[bool]:
+        """Folds in time, or a single split, never train on the rows that the first one tests."""
+        both = replace(self.folds[:2][-1].train, within=self.folds[0].test)
+        return not (yield from self.rows.weighted(both).totals()).n_rows
 
     def _hold_out(self, n_folds: int) -> Job[None]:
         """Sample each fold's test rows once, so that every candidate answers the same ones."""
@@ -118,24 +158,19 @@ class Race:
                     _enter(entry, fold, share, self.checkpoint.load(name))
                 else:
                     wanted.append((entry, fold, name))
-        if not wanted or time.time() >= deadline:
-            return
+
+        def finished(place: int, fit: FoldFit) -> None:
+            entry, fold, name = wanted[place]
+            if not fit.error:  # what failed is tried again
+                self.checkpoint.save(name, fit)
+            _enter(entry, fold, share, fit)
+
+        starts = [
+            partial(fit_fold, entry.learner, self._training(fold, share), self._held_out[fold])
+            for entry, fold, _ in wanted
+        ]
         title = "candidates" if share == 1 else f"candidates on {share:.1%} of the rows"
-        with progress(len(wanted), title, "fit") as bar:
-
-            def finished(place: int, fit: FoldFit) -> None:
-                entry, fold, name = wanted[place]
-                if not fit.error:  # what failed is tried again
-                    self.checkpoint.save(name, fit)
-                _enter(entry, fold, share, fit)
-                bar.update()
-
-            starts = [
-                partial(fit_fold, entry.learner, self._training(fold, share), self._held_out[fold])
-                for entry, fold, _ in wanted
-            ]
-            with suppress(DeadlinePassed):
-                yield from before(deadline, partial(spawn, starts, finished, batched=False))
+        yield from _fit_until(deadline, starts, finished, title)
 
     def _training(self, fold: int, share: float) -> Rows:
         side, seed = self.folds[fold].train, derive_seed(self.checkpoint.seed, "screening")
@@ -168,6 +203,25 @@ class Race:
         for entry, merit in zip(entries, merits, strict=True):
             entry.score = self.blender.scoring.sign * merit
         return held_out
+
+
+def _fit_until(
+    deadline: float, starts: list[Any], finished: Callable[[int, FoldFit], None], title: str
+) -> Job[None]:
+    if not starts or time.time() >= deadline:
+        return
+    with progress(len(starts), title, "fit") as bar, suppress(DeadlinePassed):
+
+        def counted(place: int, fit: FoldFit) -> None:
+            finished(place, fit)
+            bar.update()
+
+        yield from before(deadline, partial(spawn, starts, counted, batched=False))
+
+
+def _part_way(deadline: float, share: float) -> float:
+    now = time.time()
+    return now + share * (deadline - now)
 
 
 def _growing_shares(first: float) -> list[float]:
