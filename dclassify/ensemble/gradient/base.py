@@ -208,15 +208,12 @@ class GradientBoosting(Checkpointed, Predictor):
         interactions = constraints.interaction_groups(self.interaction_cst, schema)
         loss = yield from self._find_loss(rows)
         shape = Shape(n_rows, schema.n_columns, len(loss.start))
-        plan = make_plan(self, shape, self._evaluation is not None)
+        n_folds = self.n_folds_ if self._continues() else None
+        plan = make_plan(self, shape, self._evaluation is not None, n_folds)
         if self._continues():
             if (type(loss), loss.parameters) != (type(self.loss_), self.loss_.parameters):
                 raise ValueError("Continued training must keep the loss and its parameters.")
-            loss, features, plan = (
-                self.loss_,
-                self.features_,
-                replace(plan, n_members=self.n_folds_),
-            )
+            loss, features = self.loss_, self.features_
         else:
             find = partial(find_features, rows, loss, plan.max_bins, self.seed_)
             features = yield from on_lead(find, quick=True)

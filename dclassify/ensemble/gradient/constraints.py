@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dclassify.base import check_choice
 from dclassify.data.schema import Schema, require_columns, split_calendar_name
@@ -23,7 +24,7 @@ def monotone_signs(constraint: Any, schema: Schema) -> Floats:
     signs = np.zeros(len(schema.inputs))
     if constraint is None:
         return signs
-    if not isinstance(constraint, Mapping):
+    if not isinstance(constraint, Mapping | pd.Series):
         if np.ndim(constraint) != 1 or len(constraint) != len(signs):
             raise ValueError(
                 "monotonic_cst must be a dict by column, or have a value for each of the "

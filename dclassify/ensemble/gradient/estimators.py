@@ -11,6 +11,7 @@ from dclassify.data.block import Block
 from dclassify.data.labels import decode_labels
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
+from dclassify.data.weightings import ByClass
 from dclassify.engine import Job
 from dclassify.ensemble.gradient import losses
 from dclassify.ensemble.gradient.base import GradientBoosting
@@ -103,6 +104,17 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     def _check_parameters(self) -> None:
         check_choice("loss", self.loss, ["log_loss"])
         super()._check_parameters()
+
+    def _training_rows(self, rows: Rows) -> Job[Rows]:
+        """An `eval_set` gets the class weights too. Else stopping would undo their effect."""
+        rows = yield from super()._training_rows(rows)
+        if self.class_weight is not None and (given := self._evaluation) is not None:
+            assert isinstance(rows.weighting, ByClass)
+            weights = given.weights * np.array(rows.weighting.factors)[given.target]
+            if not weights.any():
+                raise ValueError("class_weight is zero for every class in eval_set.")
+            self._evaluation = given._replace(weights=weights)
+        return rows
 
     def _find_loss(self, rows: Rows) -> Job[Loss]:
         weights = (yield from rows.totals()).class_weights

@@ -83,9 +83,14 @@ def check_parameters(model: Any) -> None:
         raise ValueError("n_iter_no_change has no effect with early_stopping=False. Drop one.")
 
 
-def make_plan(model: Any, shape: Shape, has_eval_set: bool) -> Plan:
+def make_plan(model: Any, shape: Shape, has_eval_set: bool, n_folds: int | None = None) -> Plan:
+    """`n_folds` is that of a model that is continued."""
+
     def given(name: str, otherwise: Any) -> Any:
-        return otherwise if getattr(model, name) == AUTO else getattr(model, name)
+        value = getattr(model, name)
+        if isinstance(value, Integral):  # NumPy's integers would overflow in 2**depth
+            return int(value)
+        return otherwise if value == AUTO else value
 
     n_rows = shape.n_rows
     has_share, has_patience = model.validation_fraction != AUTO, model.n_iter_no_change != AUTO
@@ -94,26 +99,26 @@ def make_plan(model: Any, shape: Shape, has_eval_set: bool) -> Plan:
     holds_out = stops and not has_eval_set
     if has_eval_set and has_share:
         raise ValueError("Give eval_set or validation_fraction, not both.")
-    n_members = given("n_folds", _n_folds(shape) if holds_out and not has_share else 1)
+    n_members = n_folds or given("n_folds", _n_folds(shape) if holds_out and not has_share else 1)
     share = given("validation_fraction", min(0.1, 1e5 / n_rows) if holds_out else 0.0)
     rate = given("learning_rate", _rate(shape) if stops else RATE)
     is_small = n_rows <= SMALL_TABLE_ROWS
-    is_sized = model.max_depth != AUTO or model.max_leaf_nodes != AUTO
+    is_sized = model.max_depth not in (AUTO, None) or model.max_leaf_nodes != AUTO
     max_features = given("max_features", 0.4 if is_small else 0.5)
     return Plan(
         n_rounds=given("n_estimators", 3000 if stops else 100),
         rate=float(rate),
         opens_fast=model.learning_rate == AUTO and not stops,
         patience=given("n_iter_no_change", min(200, max(10, round(2 / rate)))) if stops else None,
-        n_members=int(n_members),
+        n_members=n_members,
         held_out_share=share if n_members == 1 else 0.0,
         max_depth=given("max_depth", None),
         max_leaves=given("max_leaf_nodes", None if is_sized else _n_leaves(shape)),
-        min_leaf=int(given("min_samples_leaf", 2 if is_small else 3)),
+        min_leaf=given("min_samples_leaf", 2 if is_small else 3),
         l2=float(given("l2_regularization", 1.0)),
         max_features=_share_of_columns(max_features, shape.n_columns),
         subsample=float(given("subsample", 0.6 if is_small else 0.8)),
-        max_bins=int(given("max_bins", 128 if is_small else MAX_BINS)),
+        max_bins=given("max_bins", 128 if is_small else MAX_BINS),
         random_cuts=RANDOM_CUT_SHARES.get(model.splitter, 0.8 if is_small else 0.5),
     )
 

@@ -41,7 +41,7 @@ def read_eval_set(eval_set: Any, schema: Schema) -> SampledRows:
     """The rows of (X, y) or (X, y, sample_weight), read as the training table was."""
     if isinstance(eval_set, list) and len(eval_set) == 1:
         eval_set = eval_set[0]
-    if not isinstance(eval_set, tuple) or len(eval_set) not in (2, 3):
+    if not isinstance(eval_set, tuple) or len(eval_set) not in (2, 3) or eval_set[1] is None:
         raise ValueError("eval_set must be one tuple: (X, y) or (X, y, sample_weight).")
     with Table(*eval_set, schema=schema) as table:
         if new := table.schema.classes[schema.n_classes :].tolist():

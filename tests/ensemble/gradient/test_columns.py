@@ -83,6 +83,13 @@ def test_a_monotone_column_never_turns_back(random, sign):
     assert steps.sum(axis=0).min() > 0.3
 
 
+def test_a_series_of_signs_goes_by_its_names(random):
+    X = pd.DataFrame(random.uniform(size=(200, 2)), columns=["a", "b"])
+    signs = {"b": -1, "a": 1}
+    models = (Regressor(n_estimators=3, monotonic_cst=each) for each in (signs, pd.Series(signs)))
+    np.testing.assert_array_equal(*(model.fit(X, X["a"] - X["b"]).predict(X) for model in models))
+
+
 @pytest.mark.parametrize(
     ("constraint", "is_additive"), [("no_interactions", True), ([[0], [1, 2]], True), (None, False)]
 )

@@ -47,6 +47,43 @@ def test_it_keeps_the_rounds_up_to_the_least_loss_on_an_eval_set(table):
     assert kept == pytest.approx(log_loss(test["target"], model.predict_proba(test)), rel=1e-4)
 
 
+def test_class_weights_weigh_an_eval_set_too(table):
+    train, test = table[:300], table[300:]
+    model = Classifier(class_weight={"mid": 9}).fit(train, "target", eval_set=(test, "target"))
+    weights = np.where(test["target"] == "mid", 9, 1)
+    loss = log_loss(test["target"], model.predict_proba(test), sample_weight=weights)
+    assert model.history_["validation_loss"][model.n_estimators_] == pytest.approx(loss, rel=1e-4)
+    model.set_params(class_weight={"mid": 0})
+    with pytest.raises(ValueError, match="zero for every class in eval_set"):
+        model.fit(train, "target", eval_set=(test[test["target"] == "mid"], "target"))
+
+
+def test_an_eval_set_needs_its_target(table):
+    with pytest.raises(ValueError, match="eval_set must be"):
+        Classifier().fit(table, "target", eval_set=(table, None))
+
+
+def test_a_single_model_is_continued_on_a_table_small_enough_for_folds(table):
+    model = Classifier(n_estimators=2, learning_rate=0.1, warm_start=True).fit(table, "target")
+    model.set_params(n_estimators="auto").fit(table, "target")
+    assert model.n_folds_ == 1
+    assert model.n_estimators_ > 2
+    assert model.history_["validation_loss"][2:].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"max_leaf_nodes": np.int64(64)}, {"max_leaf_nodes": 64}),
+        ({"max_depth": np.int32(32)}, {"max_depth": 32}),
+        ({"max_depth": None}, {}),
+    ],
+)
+def test_other_spellings_of_a_size_give_the_same_trees(table, given, meant):
+    models = (Classifier(n_estimators=2, **size).fit(table, "target") for size in (given, meant))
+    assert_same(*models, table)
+
+
 def test_it_stops_on_other_rows_of_its_table(table):
     with Table(table, "target", task="classification") as opened:
         job = Classifier()._train_stopping_on(*opened.rows.hold_out(0.3, 0))
