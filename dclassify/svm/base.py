@@ -155,6 +155,8 @@ class KernelRegressor(KernelLearner, Regressor):
 
     def _target_unit(self, spread: float) -> float:
         """The size of the target, whose standard deviation is `spread`, that defaults follow."""
+        if not np.isfinite(spread):
+            raise ValueError("The target is so large that its variance overflows. Scale it down.")
         return 1.0 if self.scale is None else spread
 
     def _solver(self, spread: float, cost: float, max_steps: int | None = None) -> Solver:

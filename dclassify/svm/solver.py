@@ -29,6 +29,7 @@ _ROUND_GOAL = 0.25  # a working set is left when its gap is this share of the pr
 _SHRUNK_GOAL = 0.02  # and so is a shrunk problem
 _WHOLE_GOAL = 1e-4  # and a set that holds the whole problem, whose float32 scores allow no less
 _SHRINK_BELOW = 0.6  # the share of unsettled variables at which shrinking pays
+_MOST_EXPONENT = 24  # of a tolerance in base 2, either way
 _GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 
 
@@ -182,7 +183,14 @@ class Problem:
     def _optimise(self, members: np.ndarray, tol: float, max_steps: int) -> int:
         rows, chosen = self.rows[members], self.variables.only(members)
         max_steps = min(max_steps, _STEPS_PER_MEMBER * max(len(members), _LEAST_SET))
-        beta, steps = smo.optimise(self.points.block(rows), chosen, tol, max_steps)
+        # SMO squares scores in float32, which targets in huge or tiny units would take out of
+        # range. Dividing the whole problem by a power of two changes no digit of its solution.
+        exponent = math.frexp(tol)[1]
+        unit = 2.0 ** (exponent - max(-_MOST_EXPONENT, min(exponent, _MOST_EXPONENT)))
+        score, beta, low, high, groups = chosen
+        scaled = smo.Variables(score / unit, beta / unit, low / unit, high / unit, groups)
+        beta, steps = smo.optimise(self.points.block(rows), scaled, tol / unit, max_steps)
+        beta *= unit
         self.update_scores(rows, beta - chosen.beta)
         self.variables.beta[members] = beta
         return steps

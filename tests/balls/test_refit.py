@@ -116,6 +116,14 @@ def test_the_regressor_of_a_small_table_is_the_exact_machine():
     assert dc.SupportBallRegressor().fit(X, y).predict(X) == pytest.approx(exact, abs=0.2)
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_the_regressor_follows_the_units_of_the_target(unit):
+    X, y = amounts(400, 0)
+    model = dc.SupportBallRegressor(max_balls=100)
+    plain, scaled = (model.fit(X, each).score(X, each) for each in (y, y * unit))
+    assert scaled == pytest.approx(plain, abs=0.02)
+
+
 def test_a_constant_target_is_predicted():
     X, _ = amounts(400, 0)
     model = dc.SupportBallRegressor(max_balls=20).fit(X, np.full(400, 7.0))

@@ -74,13 +74,19 @@ def test_a_huge_offset_changes_nothing_even_unscaled(kernel):
     np.testing.assert_allclose(far.decision_function(X + 1e9), near.decision_function(X), atol=0.01)
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("unit", [1e-40, 1e-6, 1e6, 1e40])
 @pytest.mark.parametrize("machine", [SVR, NuSVR])
 def test_regression_defaults_follow_the_units_of_the_target(machine, unit):
     X, _ = blobs(300)
     y = np.sin(X[:, 0] / 3) + X[:, 1] / 5
     rescaled = machine().fit(X, (y + 1000) * unit).predict(X) / unit - 1000
     np.testing.assert_allclose(rescaled, machine().fit(X, y).predict(X), atol=0.01)
+
+
+def test_a_target_whose_variance_overflows_is_refused():
+    X, y = blobs(50, 3)
+    with pytest.raises(ValueError, match="variance overflows"):
+        SVR().fit(X, y * 1e200)
 
 
 def test_a_tube_that_holds_every_row_predicts_a_constant():
