@@ -49,19 +49,13 @@ class Learned(NamedTuple):
     narrowing: float  # the factor for a gamma of 1 over that variance
 
 
-def learn_metric(rows: Rows, encoder: Encoder, may_mix: bool = True) -> Job[Learned]:
-    """A metric for the encoded rows. Unless it `may_mix` columns, it only scales them."""
-    key = "metric", rows.weighting, Coordinates(encoder).key, may_mix
-    return once(key, partial(_learn_from_sample, rows, encoder, may_mix))
+def learn_metric(rows: Rows, encoder: Encoder) -> Job[Learned]:
+    """A metric for the encoded rows. Jobs with the same rows and encoder share it."""
+    key = "metric", rows.weighting, Coordinates(encoder).key
+    return once(key, partial(_learn_from_sample, rows, encoder))
 
 
-def learn_scales(rows: Rows, encoder: Encoder) -> Job[Floats]:
-    """A factor for each encoded column; all are 1 if no others are clearly better."""
-    metric, _ = yield from learn_metric(rows, encoder, may_mix=False)
-    return np.ones(encoder.width) if metric is None else metric.scales
-
-
-def _learn_from_sample(rows: Rows, encoder: Encoder, may_mix: bool) -> Job[Learned]:
+def _learn_from_sample(rows: Rows, encoder: Encoder) -> Job[Learned]:
     class_rows = (yield from rows.totals()).class_rows
     size = min(
         _MOST_ROWS, max(_MOST_CELLS // encoder.width, _MOST_ROWS // 10), int(class_rows.sum())
@@ -70,7 +64,7 @@ def _learn_from_sample(rows: Rows, encoder: Encoder, may_mix: bool) -> Job[Learn
         return Learned(None, 1.0)
     sample = rows.weighted(ClassSample.of_size(size, rows, class_rows, derive_seed(0, "metric")))
     take = partial(encode_rows, sample, Coordinates(encoder), derive_seed(0, "order"), None)
-    finish = partial(_search, encoder.units, may_mix)
+    finish = partial(_search, encoder.units)
     return (yield from gather(take, finish, 32 * size * (encoder.width + MOST_OUTPUTS)))
 
 
@@ -94,7 +88,7 @@ class _Trial(NamedTuple):
         return self if gains.mean() > max(noise, _LEAST_GAIN * other.loss) else other
 
 
-def _search(units: Floats, may_mix: bool, pieces: list[EncodedRows]) -> Learned:
+def _search(units: Floats, pieces: list[EncodedRows]) -> Learned:
     sample = EncodedRows.joined(pieces)
     X, unchanged = sample.X, Metric.of_scales(np.ones(len(units)))
     if not _spread(X) > 0:
@@ -106,7 +100,7 @@ def _search(units: Floats, may_mix: bool, pieces: list[EncodedRows]) -> Learned:
     # Columns of two values stay apart, because kernels skip their zeros.
     mixed = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
     mixed = np.sort(mixed[np.argsort(-best.metric.scales[mixed], kind="stable")[:_MOST_MIXED]])
-    if may_mix and len(mixed) > 1:
+    if len(mixed) > 1:
         best = search.along_slopes(best, mixed).or_else(best)
         if whitened := search.whitened(mixed):
             whitened = search.along_slopes(whitened, mixed)
