@@ -56,6 +56,10 @@ def test_passes_and_depth_first_growth_agree(model, n_rows, messy, small_blocks,
     assert_same(fitted(model, messy), expected)
 
 
+def test_a_limit_may_be_a_narrow_integer(messy):
+    assert_same(*(fitted(CLASSIFIER(max_leaf_nodes=n), messy) for n in (np.int8(100), 100)))
+
+
 @pytest.mark.parametrize("model", MODELS[:3], ids=repr)
 @pytest.mark.parametrize("pool_size", [0, 3])
 def test_histogram_subtraction_changes_nothing(model, pool_size, messy, monkeypatch):
