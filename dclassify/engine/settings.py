@@ -66,7 +66,7 @@ def _seconds(key: str, default: str) -> float:
 
 
 def progress() -> bool | None:
-    """Whether to show progress bars; None shows them on a terminal only."""
+    """Whether to show progress; None shows them in a terminal, a notebook or a file."""
     return dask.config.get("dclassify.progress", None)
 
 
