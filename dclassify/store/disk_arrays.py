@@ -2,13 +2,14 @@
 
 A model file holds such an array whole, so the folder is needed only while a model in some process
 refers to it. Each of those processes holds a shared lock on it. The last to let go deletes the
-folder, and one that a killed process left behind is deleted when the next is made.
+folder, and one that a killed process left behind is deleted when the next is made. On Windows
+an open file serves as that lock, since nobody may remove or rename it.
 """
 
-import fcntl
 import os
 import shutil
 import socket
+import sys
 import tempfile
 import uuid
 import weakref
@@ -20,6 +21,9 @@ from typing import Any
 import numpy as np
 
 from dclassify.engine import settings
+
+if sys.platform != "win32":
+    import fcntl
 
 # Only the machine that made a folder deletes it, since some network disks keep locks per machine.
 _PREFIX, _LOCK = f"dclassify-arrays-{socket.gethostname()}+", "lock"
@@ -34,7 +38,8 @@ class ArrayFolder:
         _HELD[path] = self
         with suppress(OSError):  # a folder that is out of reach is reported when it is used
             lock = os.open(path / lock_name, os.O_RDONLY)
-            fcntl.flock(lock, fcntl.LOCK_SH)
+            if sys.platform != "win32":
+                fcntl.flock(lock, fcntl.LOCK_SH)
             weakref.finalize(self, _release, lock, path)
 
     @classmethod
@@ -45,6 +50,9 @@ class ArrayFolder:
         for earlier in parent.glob(f"{_PREFIX}*"):
             _delete_unless_held(earlier)
         path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        if sys.platform == "win32":
+            (path / _LOCK).touch()
+            return cls(path)
         # The lock gets its name once it is held, so that no other process sees the folder unheld.
         (path / "new").touch()
         folder = cls(path, "new")
@@ -99,5 +107,9 @@ def _release(lock: int, path: Path) -> None:
 
 def _delete_unless_held(path: Path) -> None:
     with suppress(OSError), (path / _LOCK).open("r+b") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if sys.platform == "win32":
+            lock.close()
+            (path / _LOCK).unlink()
+        else:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         shutil.rmtree(path, ignore_errors=True)
