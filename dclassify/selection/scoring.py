@@ -1,5 +1,6 @@
 """What a `scoring` argument means: our measures, functions, and scikit-learn's scorers."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -175,18 +176,25 @@ def _higher_is_better(column: str, each: Any, classification: bool) -> bool:
 def _is_about_positive(each: Any) -> bool:
     if isinstance(each, str):
         return own_name(each) in ABOUT_POSITIVE
-    return n_arguments(each) == 1 or isinstance(each, _WithPosLabel)
-
-
-class _WithPosLabel(partial[float]):
-    """A function of rows that was handed the positive class."""
+    return n_arguments(each) == 1 or hasattr(each, "is_given_positive")
 
 
 def _with_pos_label(each: Any, label: Any, kept: list[Any]) -> Any:
     """A function keeps a `pos_label` that the user bound, and a default that is one of `kept`."""
-    if isinstance(each, str) or {"pos_label", "average"} & set(getattr(each, "keywords", ())):
+    if isinstance(each, str):
         return each
-    parameter = inspect.signature(each).parameters.get("pos_label")
-    if parameter is None or parameter.default in kept:
+    # A scorer has no public way to show or change its function's arguments.
+    function = each._score_func if is_scorer(each) else each
+    bound = getattr(function, "keywords", {}) | (each._kwargs if is_scorer(each) else {})
+    parameter = inspect.signature(function).parameters.get("pos_label")
+    is_settled = "pos_label" in bound or bound.get("average", "binary") != "binary"
+    if is_settled or parameter is None or parameter.default in kept:
         return each
-    return _WithPosLabel(each, pos_label=label)
+    given: Any
+    if is_scorer(each):
+        given = copy.copy(each)
+        given._kwargs = each._kwargs | {"pos_label": label}
+    else:
+        given = partial(each, pos_label=label)
+    given.is_given_positive = True
+    return given

@@ -102,3 +102,26 @@ def test_only_the_training_table_is_called_so():
     model = TREE.fit(table[:1000], "y")
     assert dc.evaluate(model, table[:1000][::-1]).is_training_table
     assert "training table" not in str(dc.evaluate(model, table[1000:]))
+
+
+@pytest.mark.parametrize(
+    ("labels", "pos_label", "positive"), [(["fraud", "ok"], None, "fraud"), ([0, 1], 0, 0)]
+)
+def test_a_scorer_is_given_the_positive_class(labels, pos_label, positive):
+    random = np.random.default_rng(0)
+    x = random.normal(size=200)
+    y = np.where(x + random.normal(size=200) > 1, *labels)
+    scoring = {
+        "f1": "f1",
+        "area": "average_precision",
+        "made_f1": metrics.make_scorer(metrics.fbeta_score, beta=1),
+        "made_area": metrics.make_scorer(
+            metrics.average_precision_score, response_method="predict_proba"
+        ),
+        "jaccard": "jaccard",
+    }
+    scores = dc.cross_validate(TREE, x[:, None], y, 2, scoring, pos_label=pos_label)
+    np.testing.assert_allclose(scores[["made_f1", "made_area"]], scores[["f1", "area"]])
+    np.testing.assert_allclose(scores["jaccard"], scores["f1"] / (2 - scores["f1"]))
+    alone = dc.cross_validate(TREE, x[:, None], y, 2, "jaccard", pos_label=pos_label)
+    assert alone.attrs["positive_class"] == positive
