@@ -14,6 +14,7 @@ from dclassify.data.schema import MAX_LEVELS, Column, Kind, listing
 from dclassify.data.sparse import SparseRows
 from dclassify.data.types import Floats, Integers
 from dclassify.engine import warn
+from dclassify.io.values.numbers import VERSION, twin_versions
 
 MANY_LEVELS = 10
 FEW_STRAYS = 3
@@ -39,6 +40,7 @@ class TextSurvey:
     has_marks: bool
     has_values: bool
     has_points: bool
+    versions: set[str] | None  # the values, if each could be a version
 
     @classmethod
     def of(cls, spellings: list[str]) -> "TextSurvey":
@@ -48,7 +50,8 @@ class TextSurvey:
             kind: set(islice(filterfalse(pattern.fullmatch, values), FEW_STRAYS + 1))
             for kind, pattern in _PATTERNS.items()
         }
-        return cls(strays, len(values) < len(texts), bool(values), "." in "".join(values))
+        versions = values if all(re.fullmatch(VERSION, value) for value in values) else None
+        return cls(strays, len(values) < len(texts), bool(values), "." in "".join(values), versions)
 
     def __or__(self, other: "TextSurvey") -> "TextSurvey":
         strays = {
@@ -56,11 +59,15 @@ class TextSurvey:
             for kind, own in self.strays.items()
         }
         marks, values = self.has_marks or other.has_marks, self.has_values or other.has_values
-        return TextSurvey(strays, marks, values, self.has_points or other.has_points)
+        ours, theirs = self.versions, other.versions
+        versions = None if ours is None or theirs is None else ours | theirs
+        return TextSurvey(strays, marks, values, self.has_points or other.has_points, versions)
 
     @property
     def kind(self) -> Kind:
         """Digits alone may well be codes. With a fraction or a mark such as "?", they are not."""
+        if twin_versions(self.versions or ()):
+            return "category"
         if self.has_values and not self.strays["number"] and (self.has_points or self.has_marks):
             return "number"
         return "time" if self.has_values and not self.strays["time"] else "category"

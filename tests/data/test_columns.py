@@ -211,3 +211,8 @@ def test_the_schema_remembers_which_numbers_are_booleans():
     )
     with Table(table, [1, 2, 2, 2]) as opened:
         assert [column.is_boolean for column in opened.schema.columns] == [True] * 3 + [False]
+
+
+def test_versions_held_as_text_stay_apart():
+    table = pd.DataFrame({"version": ["1.1", "1.9", "1.10"] * 9, "y": [0, 0, 1] * 9})
+    assert dc.DecisionTreeClassifier().fit(table, "y").score(table, "y") == 1

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dclassify.io.readers.pieces import Cells, Piece
 from dclassify.io.values.dates import ISO_MOMENT
-from dclassify.io.values.numbers import CURRENCY, GLANCE, read_plain_numbers, without_unit
+from dclassify.io.values.numbers import CURRENCY, GLANCE, VERSION, read_plain_numbers, without_unit
 from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS, SPELLINGS
 from dclassify.io.values.text import MISSING_VALUES, blank_out, matches
 
@@ -44,6 +44,7 @@ _ALL_MATCH = {
     "not only groups of three": r"\d{3}(?:[ .]\d{3}){2,}",
     "not only plain": rf"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?|{ISO_MOMENT}",
     "not only like dates": _LIKE_DATE,
+    "not only versions": VERSION,
 }
 
 
@@ -75,6 +76,7 @@ class Evidence:
     traits: set[str] = field(default_factory=set)
     currencies: set[str] = field(default_factory=set)
     units: Counter[str] = field(default_factory=Counter)  # the words that follow numbers
+    versions: set[str] = field(default_factory=set)  # of the pieces that hold nothing else
 
     def absorb(self, later: "Evidence") -> None:
         """Add the evidence of a later piece, keeping the earliest examples."""
@@ -86,6 +88,7 @@ class Evidence:
         self.traits |= later.traits
         self.currencies |= later.currencies
         self.units += later.units
+        self.versions |= later.versions
 
     def fitting(self, spellings: Sequence[str]) -> list[str]:
         """Those of the spellings that read every value."""
@@ -144,6 +147,8 @@ def _weigh(
             differs = pc.not_equal(readings[one], readings[other])
             evidence.doubt = example(values, differs) if differs.true_count else evidence.doubt
     evidence.traits |= _traits(values, readings)
+    if "not only versions" not in evidence.traits:
+        evidence.versions = set(values.to_pylist())
     if "not only plain" in evidence.traits:
         evidence.currencies = set(_extracted(values, f"(?P<sign>{CURRENCY})"))
     if readings["."].null_count and readings[","].null_count:
@@ -157,6 +162,7 @@ def _telling_values(values: pa.Array) -> pa.Array:
     settled = (
         len(first) > GLANCE // 2
         and matches(first, r"-?(?:0\.\d*[1-9]|\d+\.(?:\d?|\d{3,})[1-9])").true_count
+        and matches(first, VERSION).false_count
         and read_plain_numbers(values) is not None
     )
     return first if settled else values.unique()

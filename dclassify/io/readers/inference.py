@@ -15,6 +15,7 @@ from dclassify.io.messages import listing
 from dclassify.io.readers.evidence import Evidence
 from dclassify.io.readers.options import ReadOptions
 from dclassify.io.readers.readings import DESCRIPTIONS, Reading
+from dclassify.io.values.numbers import twin_versions
 from dclassify.io.values.spellings import DATE_ORDERS, DECIMALS, SPELLINGS
 
 MOSTLY, OFTEN = 0.9, 0.5
@@ -45,10 +46,10 @@ class Judge:
         if reason := _why_codes(evidence):
             return Reading("words", reason=reason)
         if evidence.fitting(self.decimals):
-            if "not only groups of three" not in evidence.traits and evidence.distinct > 1:
+            if sign := _sign_of_codes(evidence):
                 raise ValueError(
-                    f"Column {name!r} holds digits in equal groups of three, which may be codes or "
-                    f"amounts. Give --categorical {name!r} or --numeric {name!r}."
+                    f"Column {name!r} holds {sign}, which may be codes or amounts. "
+                    f"Give --categorical {name!r} or --numeric {name!r}."
                 )
             return self.numbers(name)
         if evidence.fitting(self.date_orders) or "year first" in evidence.traits:
@@ -237,6 +238,14 @@ def sole_unit(evidence: Evidence) -> str | None:
 
 def _can_read(spelling: str, value: str) -> bool:
     return SPELLINGS[spelling](pa.array([value])).null_count == 0
+
+
+def _sign_of_codes(evidence: Evidence) -> str | None:
+    """What leaves it in doubt whether a column of numbers holds codes."""
+    if "not only groups of three" not in evidence.traits and evidence.distinct > 1:
+        return "digits in equal groups of three"
+    twins = "not only versions" not in evidence.traits and twin_versions(evidence.versions)
+    return f"both {twins[0]} and {twins[1]}" if twins else None
 
 
 def _why_codes(evidence: Evidence) -> str | None:

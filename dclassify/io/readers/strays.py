@@ -17,13 +17,17 @@ TYPED = re.compile(
     "[-+(\u2212$€£ ]*" r"[.,]?\d[-+\d\s.,:/'%)$€£eETZ]*|(?i:true|false|[-+]?inf(?:inity)?)"
 )
 PHRASE = re.compile(r"[^\s\d][:,.]? ")
-MOST_TOTALS = 1000
+MOST_TOTALS, MOST_STATISTICS = 1000, 16
 
 _TOTAL = (
     r"(?i:(?:grand |sub-?)?total[es]?|totaal|sum(?:me|a)?|gesamt(?:ergebnis)?|average|mean|all"
     r"|合計|合计|总计|総計|итого)"
 )
 _TOTAL_OF = rf"(?:.* )?{_TOTAL}(?:[ :].*)?"
+_STATISTIC = (
+    r"(?i:min(?:imum)?|max(?:imum)?|median|mode|count|avg|range|var(?:iance)?|sd|std"
+    r"|st(?:d|andard)?\.? ?dev(?:iation)?|最[小大]値?)"
+)
 
 
 class TextRows(Protocol):
@@ -57,6 +61,8 @@ def data_rows(
     if used and len(columns) > 1:
         leave_out(_repeated_headers(names, columns), "repeats the column names")
         leave_out(_notes(used[0], n_filled, piece.is_scored), "is a note or a title")
+        if piece.is_last:
+            leave_out(_statistics(used, (n_filled > 0) & ~is_stray), "sums up other rows")
         leave_out(_totals(used, (n_filled > 0) & ~is_stray, piece), "sums up other rows")
     is_empty = n_filled == 0
     if is_stray.any():  # the empty rows that set a note apart go with it
@@ -90,6 +96,32 @@ def _notes(first: pa.Array, n_filled: np.ndarray, is_scored: bool) -> np.ndarray
     if len(others) and (heads_sections or _typed(others).all()):
         return alone
     return alone & (n_filled[_latest(~alone)] == 0)
+
+
+def _statistics(columns: Sequence[pa.Array], is_data: np.ndarray) -> np.ndarray:
+    """The last rows, if they begin with words such as Min and Max, and go on with numbers only."""
+    found, data = np.zeros(len(is_data), bool), np.flatnonzero(is_data)
+    tail = data[3:][-MOST_STATISTICS:]
+    if not len(tail):
+        return found
+    labels = next(each for each in columns if each[int(tail[-1])].is_valid)
+    headed = _mask(matches(labels.take(tail), f"(?:{_STATISTIC}|{_TOTAL})[.:]?"))
+    rows = tail[np.logical_and.accumulate(headed[::-1])[::-1]]
+    heads, values = labels.take(rows), [each for each in columns if each is not labels]
+    if not matches(heads, f"{_STATISTIC}[.:]?").true_count or len(heads.unique()) < len(rows):
+        return found
+    cells, above = [each.take(rows).drop_null() for each in values], data[: -len(rows)]
+    if (
+        not all(_typed(each).all() for each in cells)
+        or pc.is_in(heads, labels.take(above)).true_count
+    ):
+        return found
+    # One row may be that of somebody named Max, unless it lacks a word that all the others have.
+    others = [each.take(above) for each in values]
+    lacks_word = any(not each.null_count and not _typed(each).any() for each in others)
+    is_telling = len(rows) > 1 or lacks_word or _typed(labels.take(above).drop_null()).all()
+    found[rows] = is_telling and any(map(len, cells))
+    return found
 
 
 def _totals(columns: Sequence[pa.Array], is_data: np.ndarray, piece: TextRows) -> np.ndarray:

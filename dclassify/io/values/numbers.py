@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,8 @@ CURRENCY = (
     r"|NZD|Rs\.?|Rp|kr\.?|Kč|zł)"
 )
 GLANCE = 64
+# A column of amounts soon shows a value that is no version, such as 1.05 or 250.
+VERSION = r"(?:\d\d?|20\d\d)(?:\.(?:0|[1-9]\d?))?"
 
 _MULTIPLES = {"k": 3, "m|mn|million": 6, "b|bn|billion": 9}
 
@@ -32,6 +34,12 @@ def read_plain_numbers(cells: pa.Array) -> pa.Array | None:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+
+
+def twin_versions(versions: Collection[str]) -> tuple[str, str] | None:
+    """Two versions that would be one number, such as 1.1 and 1.10. People write 1.5 both ways."""
+    short = [each for each in versions if each[-2:] in (".1", ".2", ".3", ".4")]
+    return min(((each, f"{each}0") for each in short if f"{each}0" in versions), default=None)
 
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:

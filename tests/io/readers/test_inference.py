@@ -252,3 +252,13 @@ def test_several_units_are_refused_unless_they_make_codes(column):
     for units in (["MB", "GB"], "kM"):
         with pytest.raises(ValueError, match="convert them to one unit"):
             column(*(f"{number}{unit}" for number in range(1, 15) for unit in units))
+
+
+def test_versions_that_would_be_one_number_are_refused(read, column, small_pieces):
+    content = "v,y\n1.1,a\n" + "1.7,b\n" * 300 + "1.10,a\n"
+    with pytest.raises(ValueError, match=r"both 1\.1 and 1\.10.*--categorical 'v'"):
+        read(content)
+    assert set(read(content, categorical="v")["v"]) == {"1.1", "1.7", "1.10"}
+    assert set(read(content, numeric="v")["v"]) == {1.1, 1.7}
+    assert column("1.1", "1.10", "1.05") == [1.1, 1.1, 1.05]
+    assert column("1.5", "1.50", "2.25") == [1.5, 1.5, 2.25]

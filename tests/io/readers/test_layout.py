@@ -119,6 +119,26 @@ def test_the_total_of_a_file_of_many_pieces_is_left_out(read, small_pieces):
         assert read("shop,n\n" + "a,2\n" * 400 + "Total,800\n")["n"] == [2] * 400
 
 
+@pytest.mark.parametrize(
+    "rows",
+    ["Min,1,10\nMax,5,60", "Total,12,120\nMedian,3,25\nStd Dev:,1.8,21.6", "min,1,\nmean,3,"],
+)
+def test_rows_of_statistics_are_left_out_aloud(read, rows):
+    with pytest.warns(UserWarning, match="line 6 sums up"):
+        assert read(SHOPS + rows)["n"] == [1, 2, 4, 5]
+
+
+def test_one_row_of_statistics_is_known_by_what_it_lacks(read):
+    with pytest.warns(UserWarning, match="line 6 sums up"):
+        assert read("shop,n,y\na,1,u\nb,2,v\nc,4,u\nd,5,v\nMax,5,\n")["n"] == [1, 2, 4, 5]
+
+
+def test_max_and_min_may_be_names_or_levels(read):
+    assert read(SHOPS + "Max,5,60\n")["n"] == [1, 2, 4, 5, 5]
+    assert len(read("who,n,y\nAl,1,u\nBo,2,v\nCy,4,u\nMin,1,v\nMax,4,u\n")["n"]) == 5
+    assert len(read("power,n\nmin,1\nmax,2\nlow,4\nmin,1\nmax,4\n")["n"]) == 5
+
+
 def test_a_category_may_be_named_total(read):
     assert read("loss,y\ntotal,1\npart,2\ntotal,3\n")["y"] == [1, 2, 3]
     assert read(SHOPS + "Total,3,70\n")["n"] == [1, 2, 4, 5, 3]
