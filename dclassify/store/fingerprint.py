@@ -83,7 +83,7 @@ def _parts(value: Any) -> list[Any]:
         bound = [value.__defaults__, value.__kwdefaults__, cells]
         if _is_from_library(value):
             return [value.__module__, value.__qualname__, *bound]
-        return [value.__code__, *bound, dict(_globals_used(value))]
+        return [value.__code__, *bound, vars(value), dict(_globals_used(value))]
     if isinstance(value, type):
         if _is_from_library(value):
             return [value.__module__, value.__qualname__]

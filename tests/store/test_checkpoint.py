@@ -40,6 +40,7 @@ SOURCES = {
     "closure": "f = (lambda v: lambda x: x * v)(VALUE)",
     "default": "def f(x, v=VALUE): return x * v",
     "keyword default": "def f(x, *, v=VALUE): return x * v",
+    "attribute": "def f(x): return x * f.v\nf.v = VALUE",
     "partial": "f = partial(round, ndigits=VALUE)",
     "object": "class F:\n def __call__(self, x): return self.v\nf = F()\nf.v = VALUE",
     "class attribute": "class F:\n v = VALUE\n def m(self): return self.v\nf = F().m",
