@@ -64,10 +64,12 @@ def _describe_model(path: str, as_json: bool, report: str | None) -> None:
         check_writable(report, path)
     model = dc.load(path)
     write_model_report(model, report)
+    schema = model.schema_
     if not as_json:
         click.echo(model.describe())
+        if schema.provenance:
+            click.echo(schema.provenance)
         return
-    schema = model.schema_
     print_json(
         {
             "model": type(model).__name__,
@@ -75,6 +77,7 @@ def _describe_model(path: str, as_json: bool, report: str | None) -> None:
             "target": schema.target_names,
             "classes": schema.classes,
             "columns": [{"column": column.name, "type": column.kind} for column in schema.columns],
+            "provenance": schema.provenance and vars(schema.provenance),
         }
     )
 

@@ -21,6 +21,7 @@ from dclassify.cli.shared import (
     print_json,
     print_table,
     reading_options,
+    save_model,
 )
 
 
@@ -83,7 +84,7 @@ def command(
         frame = reader.read(data, schema)
         column, weight = Targets(schema.target_names, weight).find(frame)
         model.fit(frame, column, sample_weight=weight)
-        dc.save(model, out)
+        save_model(model, out, data)
     _show(model, as_json)
     note(f"Saved as {out}.")
 

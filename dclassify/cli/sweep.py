@@ -16,6 +16,7 @@ from dclassify.cli.shared import (
     print_table,
     reading_options,
     report_option,
+    save_model,
 )
 from dclassify.cli.shared.measures import pos_label_option, show_positive_class
 from dclassify.cli.shared.sweep_file import SweepFile
@@ -54,8 +55,6 @@ def command(
     outputs = [each for each in (out, integrated, report) if each]
     for place, output in enumerate(outputs):
         check_writable(output, data, path, *outputs[:place])
-    import dclassify as dc
-
     tasks = file.tasks()
     with cluster.connect():
         problem = file.targets().pose(file.reader(reader).read(data), tasks)
@@ -68,7 +67,7 @@ def command(
         _show(sweep, as_json)
         for name, model_path in {"best_estimator_": out, "integration_": integrated}.items():
             if model_path:
-                dc.save(getattr(sweep, name), model_path)
+                save_model(getattr(sweep, name), model_path, data)
                 note(f"Saved {model_path}.")
     if report:
         sweep.report().save(report)

@@ -24,6 +24,7 @@ from dclassify.cli.shared import (
     note_resumption,
     reading_options,
     report_option,
+    save_model,
     target_options,
     write_model_report,
 )
@@ -75,7 +76,6 @@ def command(
         raise click.UsageError(
             f"--out is the model file, and {out} names a table. End it with .dcm."
         )
-    import dclassify as dc
     from dclassify.io.readers.names import find_column
 
     if earlier:
@@ -100,7 +100,7 @@ def command(
         if earlier:
             model.set_params(warm_start=False)
         out = out or _new_model_name(data)  # only now, since another run may have taken a name
-        dc.save(model, out)
+        save_model(model, out, data)
     click.echo(model.describe())
     note(f"Trained in {perf_counter() - started:.1f} s and saved as {out}.")
     write_model_report(model, report)

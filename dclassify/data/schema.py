@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dclassify.data.levels import LevelFinder
+from dclassify.data.provenance import Provenance
 from dclassify.data.types import Floats, Integers, Mask
 from dclassify.io.conventions import Conventions
 from dclassify.io.messages import listing as listing
@@ -90,6 +91,7 @@ class Schema:
     revision: int = 1
     reading: Conventions | None = None  # if the training files were written in an unusual way
     trained_on: tuple[TableDigest, ...] = ()  # several, after continued training on other tables
+    provenance: Provenance | None = field(default=None, repr=False)
 
     @property
     def names(self) -> list[str]:

@@ -19,6 +19,7 @@ from dclassify.data.digests import find_digest
 from dclassify.data.inputs import as_table, column_names
 from dclassify.data.layout import RowLayout
 from dclassify.data.parts import WEIGHT
+from dclassify.data.provenance import Provenance, name_source
 from dclassify.data.randomness import derive_seed
 from dclassify.data.schema import REVISION, Kind, Schema, TableDigest, Task
 from dclassify.data.source import Source
@@ -138,6 +139,7 @@ class Table:
         revision: int = REVISION,
     ) -> None:
         declared = Declarations.of(ignore, kinds)
+        source_name, is_for_training = name_source(data), schema is None or task is not None
         data = as_table(data, schema, **declared.read_options())
         if schema is not None:
             task, revision = task or schema.task, schema.revision
@@ -155,6 +157,9 @@ class Table:
                 self.schema = replace(self.schema, reading=conventions_of(data))
             self.layout = RowLayout(self.schema, row_bytes, surveys)
             self._engine.load(self.layout)
+            if is_for_training:
+                provenance = Provenance.now(source_name, self.layout.n_rows)
+                self.schema = replace(self.schema, provenance=provenance)
         except BaseException:
             self.close()
             raise

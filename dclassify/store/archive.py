@@ -40,6 +40,7 @@ def write_archive(
             "version": FORMAT_VERSION,
             "written_by": dclassify.__version__,
             **({} if mark is None else {"mark": mark}),
+            "provenance": writer.provenance,
             "root": root,
             "objects": writer.objects,
         }
@@ -68,7 +69,8 @@ def read_stored(
 def decode(contents: Contents, functions: Mapping[str, Callable[..., Any]]) -> Any:
     name, description, read_array = contents
     try:
-        reader = Reader(description["objects"], read_array, functions, description["version"])
+        version, provenance = description["version"], description.get("provenance", {})
+        reader = Reader(description["objects"], read_array, functions, version, provenance)
         return reader.decode(description["root"])
     except (KeyError, TypeError) as error:  # an unknown record, field or parameter
         if Version(description["written_by"]) <= Version(dclassify.__version__):

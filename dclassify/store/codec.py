@@ -17,6 +17,8 @@ import scipy.sparse
 
 from dclassify.base.catalog import find_estimator
 from dclassify.base.learner import Learner
+from dclassify.data.provenance import Provenance
+from dclassify.data.schema import Schema
 from dclassify.fileformat.container import Refusal, array_digest
 from dclassify.fileformat.values import SPELT, ValueReader
 from dclassify.io.files import without_secrets
@@ -72,6 +74,8 @@ class Writer:
     def __init__(self) -> None:
         self.objects: list[Any] = []
         self.arrays: dict[str, np.ndarray | DiskArray] = {}
+        # By the place of its schema. It stands apart, so that equal models have equal objects.
+        self.provenance: dict[str, dict[str, Any]] = {}
         self._disk_keys: dict[DiskArray, str] = {}
         self._places: dict[int, tuple[int, Any]] = {}  # holds each object, to keep its id its own
 
@@ -159,6 +163,8 @@ class Writer:
             else:
                 fields = self._fields(self._record_fields(value))
                 entry = {"record": RECORD_NAMES[type(value)], "fields": fields}
+            if isinstance(value, Schema) and value.provenance:
+                self.provenance[str(len(self.objects))] = dataclasses.asdict(value.provenance)
             self._places[id(value)] = (len(self.objects), value)
             self.objects.append(entry)
         return self._places[id(value)][0]
@@ -170,7 +176,8 @@ class Writer:
         names = getattr(record, "_fields", None) or [
             field.name for field in dataclasses.fields(record) if field.init
         ]
-        return {name: getattr(record, name) for name in names}
+        apart = ["provenance"] if isinstance(record, Schema) else []
+        return {name: getattr(record, name) for name in names if name not in apart}
 
     def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.encode(value, name) for name, value in fields.items()}
@@ -205,7 +212,9 @@ class Reader(ValueReader):
         read_array: Callable[[str], np.ndarray],
         functions: Mapping[str, Callable[..., Any]],
         version: int,
+        provenance: Mapping[str, Any],
     ) -> None:
+        self._provenance = provenance
         self._version = version
         folder = cache(ArrayFolder.create)
         self._read_to_disk = cache(lambda key: folder().put(key, read_array(key)))
@@ -227,7 +236,10 @@ class Reader(ValueReader):
 
     def _build(self, entry: dict[str, Any]) -> Any:
         if "record" in entry:
-            return RECORDS[entry["record"]](**self._fields(entry["fields"]))
+            fields = self._fields(entry["fields"])
+            if provenance := self._provenance.get(str(len(self._objects))):
+                fields["provenance"] = Provenance(**provenance)
+            return RECORDS[entry["record"]](**fields)
         kind: Any = self._estimators[entry["estimator"]]
         estimator = kind(**kind._added_parameters | self._fields(entry["parameters"]))
         state = self._fields(entry["state"])

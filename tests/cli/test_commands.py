@@ -168,6 +168,26 @@ def test_describe_shows_a_model(run):
     assert json.loads(run("describe model --json").stdout)["classes"] == ["no", "yes"]
 
 
+def test_describe_says_from_what_a_model_was_trained(run):
+    run(TRAIN)
+    assert " on people.csv (120 rows) by dclassify " in run("describe m.dcm").stdout
+    assert json.loads(run("describe m.dcm --json").stdout)["provenance"]["source"] == "people.csv"
+
+
+def test_a_sweep_file_takes_every_reading_flag(run):
+    Path("s.toml").write_text(
+        'data = "people.csv"\ntarget = "label"\nintegrate = 2\n[folds]\nn_folds = 2\n'
+        '[read]\nfilters = "age>=30"\ncolumns = ["age", "label"]\nquote = "double"\n'
+        '[[candidates]]\nmodel = "tree"\ngrid = { max_depth = [1, 2] }\n'
+    )
+    run("sweep s.toml --out best.dcm --integrated mix.dcm")
+    n_rows = (pd.read_csv("people.csv")["age"] >= 30).sum()
+    for name in ("best.dcm", "mix.dcm"):
+        schema = dc.load(name).schema_
+        assert schema.names == ["age"]
+        assert (schema.provenance.source, schema.provenance.n_rows) == ("people.csv", n_rows)
+
+
 def test_a_warning_is_one_line_on_standard_error(run):
     Path("t.csv").write_text("1.5,a\n2.5,a\n0.5,b\n")
     result = run("describe t.csv")

@@ -52,7 +52,7 @@ def test_the_way_of_saving_changes_neither_model_nor_predictions(run, sample):
     def outcome(name):
         run(f"train {name} --target label --model tree --out m.dcm")
         model = dc.load("m.dcm")
-        model.schema_ = replace(model.schema_, reading=None)  # how the file was written
+        model.schema_ = replace(model.schema_, reading=None, provenance=None)  # of the file
         dc.save(model, "plain.dcm")
         return Path("plain.dcm").read_bytes(), run(f"predict m.dcm {name}").stdout
 

@@ -10,6 +10,7 @@ from dclassify.cli.shared.loading import (
     function_option,
     load_model,
     load_models,
+    save_model,
     unmatched_option,
     write_model_report,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "print_table",
     "reading_options",
     "report_option",
+    "save_model",
     "suggestion",
     "target_options",
     "unmatched_option",

@@ -1,4 +1,4 @@
-"""Loading a saved model, with the flags that complete it or change how it answers; its report."""
+"""Model files: loading one with the flags that complete it, saving one, and its report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -45,6 +45,16 @@ def load_models(
     if unmatched:
         _set_unmatched(models, unmatched)
     return models
+
+
+def save_model(model: Any, path: str, data: str) -> None:
+    """Save a model that was trained on the table at `data`, of which it saw only a frame."""
+    import dclassify as dc
+    from dclassify.data.provenance import name_source
+
+    if provenance := model.schema_.provenance:
+        provenance.source = name_source(data)
+    dc.save(model, path)
 
 
 def write_model_report(model: Any, path: str | None) -> None:

@@ -63,8 +63,9 @@ _FOLD_KEYS = {
     "gap": GAP,
 }
 _READ_KEYS = {
-    **dict.fromkeys(["sep", "decimal", "date_order", "encoding", "sheet"], TEXT),
+    **dict.fromkeys(["sep", "decimal", "date_order", "encoding", "sheet", "quote"], TEXT),
     **dict.fromkeys(["missing", "categorical", "numeric", "ignore"], TEXTS),
+    **dict.fromkeys(["dates", "columns", "filters"], TEXTS),
     "header_row": WHOLE,
     "no_header": FLAG,
 }
