@@ -133,6 +133,11 @@ class Folds:
         """The folds of `rows`, repeat by repeat. For `breaks`, see `assignments.deal`."""
         for name in self._sides().keys() - set(rows.sides):
             raise ValueError(f"Inner folds can use {name} only if the outer folds do too.")
+        if rows.schema.n_classes and str(self.groups) in rows.schema.target_names:
+            raise ValueError(
+                f"groups is the target {self.groups!r}, so no fold would be tested on a class that "
+                "it was trained on. Leave groups out: the folds are stratified."
+            )
         seed = seed if self.random_state is None else self.random_state
         if self.splits is not None:
             return (yield from self._plan_as_listed(rows))

@@ -101,3 +101,9 @@ def test_a_dask_array_gives_a_dask_array_of_values(messy, cluster):
 def test_mistakes_are_named(frame, function, options, message):
     with pytest.raises(ValueError, match=message):
         function(TREE, frame, "target", **options)
+
+
+def test_the_classes_are_refused_as_groups():
+    table = pd.DataFrame({"x": range(20), "y": ["a", "b"] * 10})
+    with pytest.raises(ValueError, match="groups is the target 'y'"):
+        dc.cross_validate(dc.DecisionTreeClassifier(), table, "y", cv=2, groups="y")

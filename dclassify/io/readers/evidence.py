@@ -41,7 +41,7 @@ _ANY_MATCHES = {
 _ALL_MATCH = {
     "not only digits": r"-?\d+",
     "not only codes": r"\d+E\d+|\+\d{9,}",  # rooms such as 2E4, and telephone numbers
-    "not only groups of three": r"\d{3}(?:[ .]\d{3}){2,}",
+    "not only groups of three": r"\d{3}(?:[ .]\d{3}){2,}|\d\d?(?:\.[12]\d\d){3}",  # or IPv4
     "not only plain": rf"[+-]?\d*\.?\d*(?:[eE][+-]?\d+)?|{ISO_MOMENT}",
     "not only like dates": _LIKE_DATE,
     "not only versions": VERSION,

@@ -262,3 +262,8 @@ def test_versions_that_would_be_one_number_are_refused(read, column, small_piece
     assert set(read(content, numeric="v")["v"]) == {1.1, 1.7}
     assert column("1.1", "1.10", "1.05") == [1.1, 1.1, 1.05]
     assert column("1.5", "1.50", "2.25") == [1.5, 1.5, 2.25]
+
+
+def test_network_addresses_are_not_taken_for_amounts(column):
+    with pytest.raises(ValueError, match="codes or amounts"):
+        column("10.100.200.100", "192.168.100.200", "172.200.100.101")
