@@ -143,7 +143,7 @@ def _sorted_with_weights(sample: Floats, weights: Floats) -> tuple[Floats, Float
 def _sketch(share: float, block: Block) -> _Sketch:
     if share >= 1:
         values = np.hstack([strip for _, strip in block.strips()])
-        return _Sketch(values[:, :0].copy(), np.isnan(values).any(axis=1), [(values, block.weight)])
+        return _Sketch(values[:, :0].copy(), np.isnan(values).any(axis=1), [(values, block.weight)])  # type: ignore[arg-type]
     sets = np.full((block.n_columns, binning.SLOTS), np.nan)
     sizes, has_missing = np.zeros(len(sets), np.int64), np.zeros(len(sets), np.bool_)
     drawn, sample = row_uniforms(_SAMPLE_SEED, block.start, len(block)) < share, []

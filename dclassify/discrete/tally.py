@@ -80,4 +80,4 @@ def start_tally(rows: Rows) -> Job[Tally]:
 
 
 def _squared_weights(rows: Rows, block: Block) -> Floats:
-    return np.bincount(block.target, rows.weights(block) ** 2, rows.schema.n_classes)
+    return np.bincount(block.target, rows.weights(block) ** 2, rows.schema.n_classes)  # type: ignore[return-value]

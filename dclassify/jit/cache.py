@@ -100,7 +100,7 @@ def _describe_type(numba_type: Any) -> list[Any]:
     """The name of a named tuple's type leaves out its fields, whose order matters."""
     if not isinstance(numba_type, numba.types.BaseTuple):
         return [str(numba_type)]
-    return [str(numba_type), getattr(numba_type, "fields", ()), *map(_describe_type, numba_type)]
+    return [str(numba_type), getattr(numba_type, "fields", ()), *map(_describe_type, numba_type)]  # type: ignore[call-overload]
 
 
 def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:

@@ -20,7 +20,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's decorator, with types that let callers leave out the first parameter."""
     source_digest(definition)
-    return extending.intrinsic(definition)  # type: ignore[no-any-return]
+    return extending.intrinsic(definition)
 
 
 @intrinsic

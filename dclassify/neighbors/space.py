@@ -67,7 +67,7 @@ class Space:
         rest = [np.isnan(values[:, self.gaps]) * self.gap_distances] if len(self.gaps) else []
         for column, table in zip(self.categories, self.tables, strict=True):
             levels = _table_rows(values[:, column], len(table))
-            rest.append(levels[:, None] if as_levels else table[levels])
+            rest.append(levels[:, None] if as_levels else table[levels])  # type: ignore[arg-type]
         return np.hstack([numbers, *rest]) if rest else numbers
 
     def check(self, schema: Schema) -> None:

@@ -187,7 +187,7 @@ class Network(Checkpointed, Predictor):
         if self.solver in _FULL_BATCH:
             warn_if_set(self, ADAM_PARAMETERS, f"with solver={self.solver!r}")
             max_iter = max_iter or _FULL_BATCH_ITERATIONS
-            solver = _FULL_BATCH[self.solver](objective, max_iter)
+            solver: Any = _FULL_BATCH[self.solver](objective, max_iter)
             history = yield from solve(solver, history, checkpoint)
             if history.stop_reason == "max_iter":
                 warn(

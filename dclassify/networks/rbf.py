@@ -47,6 +47,8 @@ class _RBFNetwork(Network):
     width: float
     weight_decay: float | str
 
+    calibration_: Any  # of a classifier
+
     def _check_parameters(self) -> None:
         check_number("radius", self.radius, above=0, also=["auto"])
         check_integer("max_units", self.max_units, at_least=1, at_most=MAX_UNITS)

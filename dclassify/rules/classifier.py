@@ -234,13 +234,13 @@ class RuleClassifier(Classifier):
         labels = np.append(rules.conclusions, prior.argmax())[deciding]
         if scores is None:
             confidences = reliability.right_shares if smoothing else rules.confidences
-            scores = spread(np.append(confidences, 0.0)[deciding], labels, len(prior))
+            scores = spread(np.append(confidences, 0.0)[deciding], labels, len(prior))  # type: ignore[arg-type]
         scores[deciding == NO_RULE] = reliability.unmatched_shares if smoothing else prior
         prediction = Prediction(self._conclusions(deciding), scores, "confidence")
         if not smoothing:
             return prediction
         n_rows = np.append(reliability.n_rows, reliability.n_unmatched)[deciding]
-        shares = smoothed(prediction.probabilities, n_rows, prior, smoothing, labels)
+        shares = smoothed(prediction.probabilities, n_rows, prior, smoothing, labels)  # type: ignore[arg-type]
         return Prediction(prediction.labels, shares)
 
     def _decide(self, block: Block) -> tuple[Integers, Floats | None]:

@@ -79,7 +79,7 @@ class _Candidates(NamedTuple):
 
     def merge(self, other: "_Candidates", choice: _Choice) -> "_Candidates":
         order = np.argsort(np.concatenate([self.draws, other.draws]), kind="stable")
-        joined = (np.concatenate(both)[order] for both in zip(self, other, strict=True))
+        joined = (np.concatenate(both)[order] for both in zip(self, other, strict=True))  # type: ignore[arg-type, var-annotated]
         return _Candidates._make(joined).working_set(choice)
 
 

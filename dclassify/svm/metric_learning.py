@@ -52,7 +52,7 @@ class Learned(NamedTuple):
 def learn_metric(rows: Rows, encoder: Encoder) -> Job[Learned]:
     """A metric for the encoded rows. Jobs with the same rows and encoder share it."""
     key = "metric", rows.weighting, Coordinates(encoder).key
-    return once(key, partial(_learn_from_sample, rows, encoder))
+    return once(key, partial(_learn_from_sample, rows, encoder))  # type: ignore[arg-type]
 
 
 def _learn_from_sample(rows: Rows, encoder: Encoder) -> Job[Learned]:

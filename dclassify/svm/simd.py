@@ -63,7 +63,7 @@ def _elementwise(emit: Callable[..., Any]) -> Any:
 
 def _define(symbol: Any, instruction: str) -> None:
     apply = _elementwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE))
-    define = overload(symbol, jit_options=STEP)
+    define = overload(symbol, jit_options=STEP)  # type: ignore[arg-type]
     define(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
 
 

@@ -184,19 +184,19 @@ def _iterate(
                 filled[riser], diagonal[riser] = True, matrix[riser, riser]
             gain, gap = _best_faller(matrix, diagonal, score, no_fall, riser, span)
             if gap > tol and gain > best_gain:
-                i, j, best_gain, moved = riser, gain & _POSITION, gain, group
+                i, j, best_gain, moved = riser, gain & _POSITION, gain, group  # type: ignore[assignment]
         if i < 0 or not (score[i] > score[j] and no_fall[j] == 0):
             return steps
         if not filled[j]:
-            fill_row(source, j, matrix)
+            fill_row(source, j, matrix)  # type: ignore[arg-type]
             filled[j], diagonal[j] = True, matrix[j, j]
         curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2 * matrix[i, j], _LEAST_CURVATURE)
         headroom, footroom = high[i] - beta[i], beta[j] - low[j]
         step = min((score[i] - score[j]) / curvature, headroom, footroom)
         beta[i] = high[i] if step == headroom else min(beta[i] + step, high[i])
         beta[j] = low[j] if step == footroom else max(beta[j] - step, low[j])
-        _set_barriers(state, barriers, i)
-        _set_barriers(state, barriers, j)
+        _set_barriers(state, barriers, i)  # type: ignore[arg-type]
+        _set_barriers(state, barriers, j)  # type: ignore[arg-type]
         for t in range(len(score)):
             score[t] -= np.float32(step) * (matrix[i, t] - matrix[j, t])
         levels[moved] = score[i]

@@ -86,7 +86,8 @@ def descend(
             if new_value < value:
                 break
             slope = gradient @ step
-            step = step * max(0.1, slope / (slope + value - new_value) / 2)  # a parabola's minimum
+            least = float(slope / (slope + value - new_value) / 2)  # a parabola's minimum
+            step = step * max(0.1, least)
         else:  # rounding hides whatever gain is left
             return Descent(point, measured, np.zeros(len(point)))
         if step @ (change := new_gradient - gradient) > 0:

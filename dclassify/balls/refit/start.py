@@ -103,7 +103,7 @@ class Search:
         if len(tried) > count and len(solution.chosen):
             penalty, point = self._with(solution, tried)
             loss, gradient, _ = self.fitted.measure(penalty.centres, point)
-            slopes = penalty.add_to(point, loss, gradient)[1][len(solution.chosen) : -1]
+            slopes = penalty.add_to(point, loss, gradient)[1][len(solution.chosen) : -1]  # type: ignore[arg-type]
             # Chance keeps the new centres from crowding at the one steepest place.
             tried = tried[np.argsort(-np.abs(slopes) * self._random.random(len(tried)))]
         new = self._independent(solution.penalty.centres, tried[:count])

@@ -126,7 +126,7 @@ def _prepare(space: Workspace) -> Job[tuple[tuple[Measures, Singles], tuple[floa
     spread = np.empty(0, np.float32)
     if (share := problem.loss.spread_share) is not None:
         counts = yield from site.visit(RowState.count_residuals, operator.add, rounds)
-        spread = spread_of(counts, share).reshape(n_members, -1, 1)
+        spread = spread_of(counts, share).reshape(n_members, -1, 1)  # type: ignore[assignment]
     measures = yield from site.visit(RowState.derive, Measures.merge, rounds, spread)
     trained, weight, held_out, held_weight = measures.totals.sum(axis=0).tolist()
     if evaluation is not None:

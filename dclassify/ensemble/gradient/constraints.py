@@ -48,12 +48,12 @@ def interaction_groups(constraint: Any, schema: Schema) -> tuple[Mask, int]:
     """Groups by inputs, and the most inputs on one path. Inputs in no group form one more."""
     if constraint is None or isinstance(constraint, str):
         check_choice("interaction_cst", constraint, [None, *MAX_INTERACTING])
-        return np.zeros((0, len(schema.inputs)), np.bool_), MAX_INTERACTING.get(constraint, 0)
+        return np.zeros((0, len(schema.inputs)), np.bool_), MAX_INTERACTING.get(str(constraint), 0)
     if not np.iterable(constraint) or any(
         isinstance(group, str) or not np.iterable(group) for group in constraint
     ):
         raise ValueError(f"interaction_cst must be a list of lists of columns, not {constraint!r}.")
-    groups = np.zeros((len(constraint) + 1, len(schema.inputs)), np.bool_)
+    groups = np.zeros((len(list(constraint)) + 1, len(schema.inputs)), np.bool_)
     for marks, group in zip(groups, constraint, strict=False):
         marks[[_position("interaction_cst", column, schema) for column in group]] = True
     groups[-1] = ~groups.any(axis=0)

@@ -30,7 +30,7 @@ def to_forest(rounds: list[Round], features: Features, n_outputs: int) -> Forest
         left=nodes["left"].astype(np.int32),
         threshold=np.where(is_split & (counts == 0), threshold, np.nan),
         gap_right=nodes["gap_right"] & is_split,
-        output=(np.arange(len(sizes), dtype=np.int32) % n_outputs).repeat(sizes),
+        output=(np.arange(len(sizes), dtype=np.int32) % n_outputs).repeat(sizes),  # type: ignore[arg-type]
         value=nodes["value"].astype(np.float64)[:, None],
         cover=nodes["cover"].copy(),
         n_levels=n_levels,

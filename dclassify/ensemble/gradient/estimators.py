@@ -87,7 +87,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
-        vars(self).update(_parameters(locals()))
+        self.__dict__.update(_parameters(locals()))
 
     def decision_function(self, X: Any) -> Any:
         """Each row's raw scores: the log odds of the second class, or a score for each class."""
@@ -177,7 +177,7 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
         checkpoint: Any = None,
         random_state: Any = None,
     ) -> None:
-        vars(self).update(_parameters(locals()))
+        self.__dict__.update(_parameters(locals()))
 
     def predict(self, X: Any) -> Any:
         """Each row's value, or a row of them for a list of quantiles."""

@@ -179,7 +179,7 @@ def _tally(rows: Rows, loss: Loss, column: int, seed: int, block: Block) -> Floa
     cells = _folds(seed, block) * size + levels.astype(np.int64)
     weights, targets = rows.weights(block), _targets(rows.schema.n_classes, loss, block.target)
     amounts = (1.0, weights, *targets, *targets**2)
-    sums = [np.bincount(cells, weights * amount, N_FOLDS * size) for amount in amounts]
+    sums = [np.bincount(cells, weights * amount, N_FOLDS * size) for amount in amounts]  # type: ignore[operator]
     return np.reshape(sums, (-1, N_FOLDS, size))
 
 

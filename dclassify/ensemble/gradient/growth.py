@@ -146,7 +146,7 @@ def advance_tree(
         space.random[0] = recipe["seed"]
         for slot in range(len(growth.slots)):
             growth.slots[slot] = slot
-        _want(growth, np.int64(0), np.int64(0))
+        _want(growth, np.int64(0), np.int64(0))  # type: ignore[arg-type]
         return 1
     for place in range(n_counted):
         small = growth.wanted[place, 0]
@@ -191,14 +191,14 @@ def grow_trees(
         own, recipe = nodes[tree], recipes[tree]
         n_wanted = n_placed = np.int64(0)
         while n_wanted or not n_placed:
-            n_wanted = advance_tree(own, recipe, n_wanted, rules, growth, search_space)
+            n_wanted = advance_tree(own, recipe, n_wanted, rules, growth, search_space)  # type: ignore[arg-type, assignment]
             grown, wanted = own[: growth.sizes[0]["nodes"]], growth.wanted[:n_wanted]
             advance_rows(
                 rows,
                 tree,
                 recipe,
                 grown,
-                n_placed,
+                n_placed,  # type: ignore[arg-type]
                 placement,
                 wanted,
                 rules.offsets,
@@ -206,4 +206,4 @@ def grow_trees(
                 growth.histograms,
                 sums[tree],
             )
-            n_placed = len(grown)
+            n_placed = len(grown)  # type: ignore[assignment]

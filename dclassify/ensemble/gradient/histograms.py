@@ -72,13 +72,13 @@ def _add_run(
         column += 8
     # Each width is a constant, so that the loop over its columns is unrolled.
     if column + 4 <= stop:
-        _add_few(bins, rows, own, column, np.int64(4), cells[STRIDE * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(4), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
         column += 4
     if column + 2 <= stop:
-        _add_few(bins, rows, own, column, np.int64(2), cells[STRIDE * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(2), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
         column += 2
     if column < stop:
-        _add_few(bins, rows, own, column, np.int64(1), cells[STRIDE * (column - first) :])
+        _add_few(bins, rows, own, column, np.int64(1), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
     return total
 
 

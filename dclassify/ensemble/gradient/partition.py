@@ -28,7 +28,7 @@ def _divide(bins: Bytes, node: np.void, rows: np.ndarray, out: np.ndarray) -> in
             n_right += np.uintp((levels >> (code & GAP_LEVEL)) & 1)
         else:
             n_right += np.uintp(((code + shift) & 255) > last_left)
-    return np.int64(n_rows - n_right)
+    return np.int64(n_rows - n_right)  # type: ignore[return-value]
 
 
 @inlined

@@ -88,7 +88,7 @@ class RowState:
         weights *= sizes > _LEAST_RESIDUAL
         buckets = (sizes.view(np.int32) >> _BUCKET_SHIFT) + _N_BUCKETS * np.c_[: len(sizes)]
         counts = np.bincount(buckets.ravel(), weights.ravel(), _N_BUCKETS * len(sizes))
-        return counts.reshape(len(sizes), _N_BUCKETS)
+        return counts.reshape(len(sizes), _N_BUCKETS)  # type: ignore[return-value]
 
     def _by_member(self, array: Singles) -> Singles:
         return array.reshape(len(self.weights), len(self.loss.start), -1)

@@ -110,7 +110,7 @@ class Gathered:
                 placement = new_placement(len(self.bins), nodes.shape[1])
                 memory = (*_tree_memory(self.problem), placement)
             trees = np.arange(len(nodes))[share]
-            grow_trees(rows, trees, recipes, rules, *memory, counting_space(), nodes, sums)
+            grow_trees(rows, trees, recipes, rules, *memory, counting_space(), nodes, sums)  # type: ignore[call-arg]
             self._spare_memory.append(memory)
 
         parallel_map(grow_share, thread_shares(len(nodes), -(-CELLS_PER_THREAD // self.bins.size)))
@@ -147,7 +147,7 @@ class InBlocks:
                     partial(np.zeros, shape), step.count, operator.iadd, 8 * int(np.prod(shape))
                 )
             start = partial(np.zeros, (len(grown), 3), np.int64)
-            sums[tree, : len(grown)] = yield from accumulate(start, step.sum_leaves, operator.iadd)
+            sums[tree, : len(grown)] = yield from accumulate(start, step.sum_leaves, operator.iadd)  # type: ignore[misc]
         return sums
 
 

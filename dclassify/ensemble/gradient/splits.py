@@ -47,7 +47,7 @@ def _allow(nodes: np.ndarray, node: int, rules: Rules, path: Integers, allowed: 
     """Mark the columns that the interaction constraints leave to a node, and count them."""
     sources, groups, n_inputs = rules.sources, rules.groups, 0
     while node and (rules.max_interacting or len(groups)):
-        node = np.int64(nodes[node]["parent"])
+        node = np.int64(nodes[node]["parent"])  # type: ignore[assignment]
         path[n_inputs], is_new = nodes[node]["column"], True
         for place in range(n_inputs):
             is_new &= sources[path[place]] != sources[path[n_inputs]]
@@ -155,7 +155,7 @@ def search(
                 fits = (rows >= min_leaf) & (rows <= n - min_leaf) & (sign * (right - left) >= 0)
                 score = (left * g_left + right * g_right) / (h_left * h_right)
                 scores[cut] = score = score if fits else 0.0
-                top = max(top, np.float64(score).view(np.int64))  # as integers, this vectorises
+                top = max(top, np.float64(score).view(np.int64))  # type: ignore[assignment]  # as integers, this vectorises
             score = np.int64(top).view(np.float64)
             if score - penalty <= best:
                 continue

@@ -129,7 +129,8 @@ class Blender:
         return np.array([self.scoring.merit(blend.answers(rows), self.schema) for blend in blends])
 
     def _best(self, blends: Sequence[Blend], rows: HeldOut) -> Blend:
-        return blends[np.nan_to_num(self.merits(blends, rows).round(12), nan=-np.inf).argmax()]
+        merits = np.nan_to_num(self.merits(blends, rows).round(12), nan=-np.inf)
+        return blends[int(merits.argmax())]
 
 
 def weigh(rows: HeldOut, loss: Loss) -> Job[Floats]:

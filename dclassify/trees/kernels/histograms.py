@@ -104,7 +104,7 @@ def add_totals(
     squared_weight = 0
     for i in range(len(entries) if plan.level_penalty else 0):
         weight = entries[i]["weight"] * entries[i]["fraction"]
-        squared_weight += np.int64(weight * 0.5**TOTAL_BITS * weight)
+        squared_weight += np.int64(weight * 0.5**TOTAL_BITS * weight)  # type: ignore[assignment]
     sums[plan.n_labels + plan.n_targets] += rows
     sums[len(sums) - 1] += squared_weight
     for target in range(plan.n_targets):
@@ -197,7 +197,7 @@ def _add_weights_by_stride(codes: np.ndarray, entries: np.ndarray, histogram: np
     """
     n_columns = codes.shape[1]
     for first in range(0, n_columns - 7, 8):
-        _add_columns(codes, entries, histogram, first, np.int64(8))
+        _add_columns(codes, entries, histogram, first, np.int64(8))  # type: ignore[arg-type]
     if n_columns % 8:
         _add_columns(codes, entries, histogram, n_columns // 8 * 8, n_columns % 8)
 
@@ -207,7 +207,7 @@ def _add_columns(
     codes: np.ndarray, entries: np.ndarray, histogram: np.ndarray, first: int, count: int
 ) -> None:
     start, shift = first + count - 8, 8 * (8 - count)
-    row, label, weight = _unpack(entries, np.int64(0))
+    row, label, weight = _unpack(entries, np.int64(0))  # type: ignore[arg-type]
     word = eight_bytes(codes[row], start) >> shift
     for i in range(len(entries)):
         if first == 0:

@@ -48,7 +48,7 @@ def _halve(codes: np.ndarray, entries: np.ndarray, split: Record, out: np.ndarra
             if i < len(following):
                 prefetch(codes, following[i]["row"], source)
             branch = np.int64(route[codes[run[i]["row"], source]])
-            sides, branches = sides | branch << i, branches | branch
+            sides, branches = sides | branch << i, branches | branch  # type: ignore[assignment]
         if branches == NO_BRANCH:
             return -1
         for i in range(len(run)):

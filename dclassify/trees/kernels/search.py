@@ -69,7 +69,7 @@ def find_split(
         first = n_drawn
         end = first + (min(wanted, histogram.shape[1] // STRIDE) if is_partial else wanted)
         while n_drawn < end and n_shuffled < len(shuffled):
-            index = _draw(seed, shuffled, np.int64(n_shuffled))
+            index = _draw(seed, shuffled, np.int64(n_shuffled))  # type: ignore[arg-type]
             drawn[np.uintp(n_drawn)] = plan.columns[index]
             n_shuffled, n_drawn = n_shuffled + 1, n_drawn + varies[index]
         batch, candidates = drawn[first:n_drawn], scratch.candidates[first:n_drawn]
@@ -84,8 +84,8 @@ def find_split(
             counts = ColumnHistogram(histogram, np.uintp(column["offset"]), channels, n_present)
             n_bins = np.int64(column["n_bins"])
             if not is_small:
-                mark_occupied(counts, n_bins, scratch.marks[j])
-            n_occupied = list_marked(scratch.marks[j], n_bins, bins)
+                mark_occupied(counts, n_bins, scratch.marks[j])  # type: ignore[arg-type]
+            n_occupied = list_marked(scratch.marks[j], n_bins, bins)  # type: ignore[arg-type]
             if plan.learns_missing and column["has_missing"]:
                 bins[n_occupied] = MISSING
                 n_occupied += _weight_in(counts, np.uintp(column["missing"])) > 0

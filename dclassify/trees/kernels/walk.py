@@ -105,7 +105,7 @@ def _next_node(
         if (x == x) & (step["threshold"] == step["threshold"]):
             return np.uint32(step["child"] + (x > step["threshold"]))
         if step["child"] != node:
-            branch = branch_of(splits, np.int64(node), x)
+            branch = branch_of(splits, np.int64(node), x)  # type: ignore[arg-type]
     if tables is not None:
         branch = tables[step["table"] + (x if x < step["n_bins"] else step["n_bins"])]
     return np.uint32(node if branch == NO_BRANCH else step["child"] + branch)
