@@ -55,7 +55,8 @@ def cross_validated(path, folder):
             file = folder / f"{path.stem}-{fingerprint(learner)[:12]}.npz"
             if not file.exists():
                 started = time.process_time()
-                fits = [table.run(fit_fold(with_seed(learner, 0), *pair)) for pair in sides]
+                seeded = with_seed(learner, 0)
+                fits = [table.run(fit_fold(seeded, *pair, table.rows)) for pair in sides]
                 if failures := [fit.error for fit in fits if fit.error]:
                     print(f"{path.stem}, {name}: {failures[0]}")
                     continue

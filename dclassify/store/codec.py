@@ -97,6 +97,8 @@ class Writer:
             return {"object": self._place(value)}
         if isinstance(value, list):
             return [self.encode(item, name) for item in value]
+        if type(value) in (set, frozenset):  # as a parameter, any collection of its items will do
+            value = tuple(sorted(value, key=repr))
         if type(value) in (tuple, range):
             return {"tuple": self.encode(list(value), name)}
         if isinstance(value, Mapping):

@@ -216,7 +216,13 @@ class _Growth:
             for i in searched[shares[share]]:
                 rows, scratch = (*_NO_ROWS, frontier[i].histogram), self.scratches[share]
                 search_node(
-                    plan, self.tree, frontier[i].node, *rows, varies[i], scratch, splits[i:]  # type: ignore[arg-type]
+                    plan,
+                    self.tree,
+                    frontier[i].node,
+                    *rows,
+                    varies[i],
+                    scratch,
+                    splits[i:],  # type: ignore[arg-type]
                 )
 
         parallel_map(search, range(len(shares)))

@@ -157,7 +157,7 @@ def test_a_checkpoint_resumes_to_the_same_model(cheap, fits, monkeypatch, tmp_pa
     counted = race.fit_fold
 
     def interrupted(*given):
-        if len(fits) >= 15 + 8:
+        if len(fits) >= 30 + 8:
             raise KeyboardInterrupt
         return counted(*given)
 
@@ -168,8 +168,8 @@ def test_a_checkpoint_resumes_to_the_same_model(cheap, fits, monkeypatch, tmp_pa
     n_saved = len(list(tmp_path.glob("fit-*")))
     fits.clear()
     resumed = dc.AutoClassifier(checkpoint=tmp_path).fit(X, y)
-    assert 0 < n_saved < 15
-    assert len(fits) == 15 - n_saved
+    assert 0 < n_saved < 30
+    assert len(fits) == 30 - n_saved
     assert np.array_equal(resumed.predict_proba(X_test), whole.predict_proba(X_test))
 
 

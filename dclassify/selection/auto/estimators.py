@@ -37,7 +37,7 @@ EFFORTS = {
     "best": Effort(n_candidates=99, n_finalists=10, screening_rows=50_000, most_rows=10_000_000),
 }
 FITTING_TIME = 0.92  # the share of a time limit that the fits may take; the rest is for the blend
-LARGE_TABLE_ROWS = 200_000
+SMALL_TABLE_ROWS, LARGE_TABLE_ROWS = 1_000, 200_000
 
 
 class AutoModel(Checkpointed, Predictor):
@@ -102,10 +102,11 @@ class AutoModel(Checkpointed, Predictor):
         return self._folds(0)._sides()
 
     def _folds(self, n_rows: int) -> Folds:
-        """A large table is fitted on few of its folds, so those hold out less."""
+        """A small table cannot spare a fifth, and a large one is fitted on few of its folds."""
         if self.cv is not None:
             return as_folds(self.cv)
-        return Folds(10 if n_rows > LARGE_TABLE_ROWS else max(2, min(5, n_rows)))
+        is_small = n_rows < SMALL_TABLE_ROWS and self.effort != "quick"
+        return Folds(max(2, min(n_rows, 10 if is_small or n_rows > LARGE_TABLE_ROWS else 5)))
 
     def _portfolio(self) -> tuple[str, ...]:
         return PORTFOLIOS[self.schema_.task]
@@ -266,7 +267,7 @@ class AutoClassifier(AutoModel, Classifier):
     scoring : the one measure that the blend is made for, as for `cross_validate`; by default the
         log loss. For a measure of labels, such as "f1", the labels follow it too
     pos_label : the positive class, as for `evaluate`
-    cv : the folds, as for `cross_validate`; by default 5, or 10 beyond 200,000 rows
+    cv : the folds, as for `cross_validate`; by default 5, or 10 for a small or a large table
     checkpoint : a folder that keeps finished fits, which any later run on these rows reuses
     class_weight : None, "balanced" or a dict by class
     random_state : seeds the folds and the candidates

@@ -13,10 +13,12 @@ from dclassify.data.block import Block
 from dclassify.data.inputs import slices
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.engine import Job, stop_if_cancelled, summarise
+from dclassify.engine import Job, once, stop_if_cancelled, summarise
 from dclassify.ensemble.gradient.base import GradientBoosting
+from dclassify.ensemble.gradient.plan import AUTO, RATE
 from dclassify.records import stored_as
 from dclassify.selection.trials import reason_of
+from dclassify.store import fingerprint
 from dclassify.svm.base import PairwiseClassifier
 
 # Boosting stops on a fold of this many rows. On fewer, that would flatter its held-out score.
@@ -32,16 +34,20 @@ class FoldFit(NamedTuple):
     error: str | None = None
 
 
-def fit_fold(learner: Any, training: Rows, held_out: Rows) -> Job[FoldFit]:
+def fit_fold(learner: Any, training: Rows, held_out: Rows, all_folds: Rows) -> Job[FoldFit]:
     """A failure is part of the result, so that the other candidates go on."""
     started = time.perf_counter()
     try:
         n_held_out = (yield from held_out.totals()).n_rows
-        if isinstance(learner, GradientBoosting) and n_held_out >= LEAST_ROWS_TO_STOP_ON:
+        if not isinstance(learner, GradientBoosting):
+            model = yield from train(learner, training)
+        elif n_held_out >= LEAST_ROWS_TO_STOP_ON:
             relative = yield from training.relative()
             model = yield from clone(learner)._train_stopping_on(relative, held_out)
         else:
-            model = yield from train(learner, training)
+            key: Any = "rounds", fingerprint(learner), all_folds.weighting
+            settled = yield from once(key, partial(_with_its_rounds, learner, all_folds))
+            model = yield from train(settled, training)
         pieces = yield from summarise(partial(_held_out_outputs, model, held_out), operator.add)
         outputs = np.concatenate(pieces)
         if not np.isfinite(outputs).all():
@@ -49,6 +55,13 @@ def fit_fold(learner: Any, training: Rows, held_out: Rows) -> Job[FoldFit]:
     except Exception as error:
         return FoldFit(error=reason_of(error))
     return FoldFit(model, outputs, time.perf_counter() - started)
+
+
+def _with_its_rounds(learner: Any, rows: Rows) -> Job[Any]:
+    """Boosting with the rounds at which it stops, so that a fold need hold out no more rows."""
+    rate = RATE if learner.learning_rate == AUTO else learner.learning_rate
+    steady = clone(learner).set_params(learning_rate=rate)
+    return steady.set_params(n_estimators=(yield from train(steady, rows)).n_estimators_)
 
 
 def fit_whole(learner: Any, rows: Rows) -> Job[FoldFit]:

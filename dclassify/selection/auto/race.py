@@ -19,7 +19,7 @@ from dclassify.data.folds import Fold
 from dclassify.data.randomness import derive_seed
 from dclassify.data.table import Rows
 from dclassify.data.types import Floats
-from dclassify.data.weightings import Sample
+from dclassify.data.weightings import Sample, Weighting
 from dclassify.engine import DeadlinePassed, Job, before, progress, spawn, together, warn
 from dclassify.ensemble.gradient.samples import SampledRows, sample_rows
 from dclassify.evaluation.calibration import apply_softmax
@@ -165,15 +165,17 @@ class Race:
                 self.checkpoint.save(name, fit)
             _enter(entry, fold, share, fit)
 
-        starts = [
-            partial(fit_fold, entry.learner, self._training(fold, share), self._held_out[fold])
-            for entry, fold, _ in wanted
-        ]
+        def start(entry: Entry, fold: int) -> Callable[[], Job[FoldFit]]:
+            training = self._sample(self.folds[fold].train, share)
+            all_folds = self._sample(self.rows.weighting, share)
+            return partial(fit_fold, entry.learner, training, self._held_out[fold], all_folds)
+
+        starts = [start(entry, fold) for entry, fold, _ in wanted]
         title = "candidates" if share == 1 else f"candidates on {share:.1%} of the rows"
         yield from _fit_until(deadline, starts, finished, title)
 
-    def _training(self, fold: int, share: float) -> Rows:
-        side, seed = self.folds[fold].train, derive_seed(self.checkpoint.seed, "screening")
+    def _sample(self, side: Weighting, share: float) -> Rows:
+        seed = derive_seed(self.checkpoint.seed, "screening")
         return self.rows.weighted(side if share == 1 else Sample(side, seed, 0, share))
 
     def _piece_name(self, entry: Entry, fold: int, share: float) -> str:

@@ -112,3 +112,10 @@ def test_columns_in_different_groups_add_up(random, constraint, is_additive):
 def test_refused_constraints(messy, parameters, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**parameters).fit(messy.drop(columns="target"), "amount")
+
+
+def test_groups_given_as_sets_are_saved(random, tmp_path):
+    X = random.uniform(size=(100, 3))
+    model = Regressor(n_estimators=2, interaction_cst=[{0}, {2, 1}]).fit(X, X.prod(axis=1))
+    dc.save(model, tmp_path / "m.dcm")
+    assert dc.load(tmp_path / "m.dcm").interaction_cst == [(0,), (1, 2)]
