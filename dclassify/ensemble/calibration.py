@@ -1,8 +1,9 @@
 """Turning an ensemble's votes into probabilities that mean what they say.
 
 A class's logit is a weighted sum of three terms: its share of the votes, the logarithm of that
-share, and whether it leads. The three coefficients maximise the likelihood of rows that the voters
-did not learn from. None is negative, so more votes always mean a higher probability.
+share, and whether it leads. A common class may get more for leading than a rare one, whose lead is
+more often wrong. The coefficients maximise the likelihood of rows that the voters did not learn
+from. None is negative, so more votes always mean a higher probability.
 """
 
 from dataclasses import dataclass
@@ -19,11 +20,11 @@ from dclassify.ensemble.base import Ensemble
 from dclassify.ensemble.voting import Votes
 from dclassify.jit import kernel
 
-MAX_CELLS = 2**17  # rows times classes; three coefficients need no more
+MAX_CELLS = 2**17  # rows times classes; four coefficients need no more
 MIN_ROWS = 500
 _SHARE_OF_NO_VOTES = 0.01  # keeps the logarithm finite
-_PLAIN_SHARES = np.array([0.0, 1.0, 0.0])  # the coefficients under which little changes
-_LEAST = np.array([0.01, 0.0, 0.0])  # a slope above zero keeps the order of the rows
+_PLAIN_SHARES = np.array([0.0, 1.0, 0.0, 0.0])  # the coefficients under which little changes
+_LEAST = np.array([0.01, 0.0, 0.0, 0.0])  # a slope above zero keeps the order of the rows
 
 
 class HeldOutAnswers(NamedTuple):
@@ -52,11 +53,16 @@ class HeldOutVotes:
 
 
 def _fit_coefficients(votes: Floats, target: Codes, weights: Floats) -> Floats | None:
+    """The coefficients of the share and of its logarithm, then each class's bonus for leading."""
     used = np.flatnonzero((votes.sum(axis=1) > 0) & (weights > 0))
     if not len(used):
         return None
     used = used[:: -(-len(used) // max(MIN_ROWS, MAX_CELLS // votes.shape[1]))]
     terms, weights = _terms(votes[used]), weights[used] / weights[used].sum()
+    frequencies = np.bincount(target[used], weights, votes.shape[1])
+    commonness = frequencies - frequencies[frequencies > 0].min()
+    commonness = commonness.clip(min=0)  # a class without rows counts as the rarest
+    terms = np.dstack([terms, terms[:, :, 2] * commonness])
     # As in Platt's method, labels are slightly smoothed, so that no errors mean no certainty.
     doubt = 1 / (len(used) + 2)
     truth = (1 - doubt) * terms[np.arange(len(used)), target[used]] + doubt * terms.mean(axis=1)
@@ -67,7 +73,8 @@ def _fit_coefficients(votes: Floats, target: Codes, weights: Floats) -> Floats |
         return loss - coefficients @ observed, gradient - observed
 
     bounds = [(least, None) for least in _LEAST]
-    return minimize(log_loss, _PLAIN_SHARES + _LEAST, jac=True, bounds=bounds, tol=1e-9).x
+    best = minimize(log_loss, _PLAIN_SHARES + _LEAST, jac=True, bounds=bounds, tol=1e-9).x
+    return np.concatenate([best[:2], best[2] + best[3] * commonness])
 
 
 class CalibratedVotes(Prediction):
@@ -77,7 +84,9 @@ class CalibratedVotes(Prediction):
 
     @property
     def probabilities(self) -> Floats:
-        logits = np.einsum("rct,t->rc", _terms(self.scores), self.coefficients)
+        shares, logarithms, leads = np.moveaxis(_terms(self.scores), 2, 0)
+        linear, logarithmic = self.coefficients[:2]
+        logits = shares * linear + logarithms * logarithmic + leads * self.coefficients[2:]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
@@ -97,7 +106,8 @@ class VotingClassifier(Ensemble, Classifier):
     def _check_state(self) -> None:
         super()._check_state()
         if hasattr(self, "calibration_"):
-            require_array("calibration_", self.calibration_, np.float64, _LEAST.shape)
+            size = 2 + self.schema_.n_classes
+            require_array("calibration_", self.calibration_, np.float64, [size])
 
     def _calibrate(self, held_out: HeldOutVotes | None) -> None:
         # A sweep scores smaller ensembles as the first members of this one, and needs these again.
@@ -128,6 +138,8 @@ def _terms(votes: Floats) -> Floats:
     totals = votes.sum(axis=1, keepdims=True)
     shares = votes / np.where(totals > 0, totals, 1)
     leads = shares == shares.max(axis=1, keepdims=True)
+    # A tie has no leader, or unequal bonuses would favour a class that is not the predicted one.
+    leads &= leads.sum(axis=1, keepdims=True) == 1
     return np.stack([shares, np.log(shares + _SHARE_OF_NO_VOTES), leads], axis=2)
 
 

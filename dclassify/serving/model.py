@@ -156,8 +156,9 @@ def _as_shares(ops: Any, table: Any) -> Any:
 
 
 def _calibrated_shares(coefficients: Floats, ops: Any, shares: Any) -> Any:
-    linear, logarithmic, leading = coefficients.tolist()
+    (linear, logarithmic), leading = coefficients[:2].tolist(), coefficients[2:]
     leads = ops.cast(shares >= ops.max(shares), np.float64)
+    leads = leads * ops.cast(leads >= ops.sum(leads), np.float64)  # a tie has no leader
     return _softmax(ops, shares * linear + ops.log(shares + 0.01) * logarithmic + leads * leading)
 
 
