@@ -34,8 +34,7 @@ def test_training_gives_the_model_that_python_gives(run, people):
         "train people.csv --target LABEL --weight age --model bagging --base tree --seed 3 "
         "--set n_estimators=4 --set estimator__max_depth=2 --out m.dcm"
     )
-    member = dc.DecisionTreeClassifier(max_depth=2)
-    model = dc.BaggingClassifier(member, n_estimators=4, random_state=3)
+    model = dc.BaggingClassifier(n_estimators=4, random_state=3).set_params(estimator__max_depth=2)
     model.fit(people, "label", sample_weight="age")
     assert (dc.load("m.dcm").predict_proba(people) == model.predict_proba(people)).all()
 

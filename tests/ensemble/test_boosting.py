@@ -138,6 +138,7 @@ def test_a_function_never_sees_the_test_fold(table):
 
 
 def test_a_perfect_member_ends_training(messy):
+    messy = messy[:250]  # few enough for each amount to have a bin, so that a tree can be perfect
     model = boost(depth=None).fit(messy[["amount", "target"]], "target")
     assert model.stop_reason_ == "perfect member"
     assert np.isfinite(model.estimator_weights_).all()

@@ -21,8 +21,10 @@ def test_whole_weights_are_repeated_rows(name, messy):
         pytest.skip(NOT_LIKE_REPEATS[name])
     table = task(name, messy)
     counts = np.random.default_rng(1).integers(1, 4, len(table))
-    weighted = scores(fit(name, table, counts), table)
-    repeated = scores(fit(name, table.loc[table.index.repeat(counts)][::-1]), table)
+    # Calibration holds rows out, which parts the copies of a row.
+    settings = {"calibration": None} if name == "BoostingClassifier" else {}
+    weighted = scores(fit(name, table, counts, **settings), table)
+    repeated = scores(fit(name, table.loc[table.index.repeat(counts)][::-1], **settings), table)
     np.testing.assert_allclose(weighted, repeated, atol=1e-7 * np.abs(repeated).max())
 
 
@@ -89,9 +91,14 @@ def test_class_weights_are_row_weights(name, messy):
     by_class = fit(name, table, class_weight={"mid": 4.0})
     by_row = fit(name, table, np.where(table["target"] == "mid", 4.0, 1.0))
     assert (by_class.predict(table) == by_row.predict(table)).mean() > 0.97
-    assert (by_class.predict(table) == "mid").sum() >= (
-        fit(name, table).predict(table) == "mid"
-    ).sum()
+    plain = fit(name, table)
+    if name == "BoostingClassifier":
+        # The weights are where boosting starts. Later rounds fit the light training rows too.
+        assert np.array_equal(by_class.predict(table), by_row.predict(table))
+        first, plain_first = (model.estimators_[0].predict(table) for model in (by_class, plain))
+        assert (first == "mid").sum() > (plain_first == "mid").sum()
+    else:
+        assert (by_class.predict(table) == "mid").sum() >= (plain.predict(table) == "mid").sum()
 
 
 @every_estimator
