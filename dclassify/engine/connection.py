@@ -142,11 +142,13 @@ def join(
         options = options | {"security": _security(target, tls_ca_file, tls_cert, tls_key)}
     elif tls_ca_file or tls_cert or tls_key:
         raise ValueError(HALF_OF_TLS)
-    client = _open_client(target, options)
-    try:
+    with ExitStack() as stack:
+        if options.get("set_as_default", True):
+            # A default client changes this setting, and leaves it changed if it cannot connect.
+            stack.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
+        client = _open_client(target, options)
+        stack.callback(_leave, client)
         yield client
-    finally:
-        _leave(client)
 
 
 def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
