@@ -1,4 +1,5 @@
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import dask
@@ -19,6 +20,15 @@ settings.load_profile("seeded")
 def _interruptible():
     """A shell starts background jobs with Ctrl-C ignored, and some tests press it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _scheduler_is_restored():
+    """A file that leaves Dask's scheduler changed fails itself, and spares the files after it."""
+    before = dask.config.get("scheduler", None)
+    with dask.config.set(scheduler=before):
+        yield
+        assert dask.config.get("scheduler", None) == before
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +61,20 @@ def cluster(_two_workers):
     """The whole test runs on two worker processes."""
     with _two_workers.as_current():
         yield _two_workers
+
+
+@pytest.fixture
+def patch_everywhere(_two_workers, monkeypatch):
+    """Sets a module's constant here and on the workers, since one of them leads the rounds."""
+    with ExitStack() as stack:
+
+        def patch(module, name, value):
+            usual = getattr(module, name)
+            stack.callback(_two_workers.run, lambda: setattr(module, name, usual))
+            _two_workers.run(lambda: setattr(module, name, value))
+            monkeypatch.setattr(module, name, value)
+
+        yield patch
 
 
 @pytest.fixture

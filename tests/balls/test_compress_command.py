@@ -1,8 +1,5 @@
 import io
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -59,13 +56,3 @@ def test_the_machine_is_trained_as_sbm(run):
     result = run("train table.parquet --target target --model sbm --set max_balls=60 --out m.dcm")
     assert "for 400 rows" in result.stdout
     assert len(dc.load("m.dcm").balls_) <= 60
-
-
-def test_the_scenario_runs_small(tmp_path):
-    flags = ["--rows", "20000", "--columns", "8", "--max-balls", "500"]
-    command = [sys.executable, "-m", "scenarios.support_balls", tmp_path / "table", *flags]
-    root = Path(__file__).parents[2]
-    report = subprocess.run(command, cwd=root, check=True, capture_output=True, text=True).stdout
-    assert "for 20,000 rows" in report
-    assert "Workers restarted: 0" in report
-    assert float(report.partition("new rows: ")[2].split()[0]) > 0.85

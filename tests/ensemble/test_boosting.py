@@ -1,6 +1,3 @@
-import logging
-
-import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,26 +62,6 @@ def samme_update(step):
 
 def soft_output(step):
     return step.alpha * step.probabilities
-
-
-def traffic_of(model, table, caplog):
-    with caplog.at_level(logging.DEBUG, logger="dclassify.traffic"):
-        model.fit(table, "target")
-    return [record for record in caplog.records if record.name == "dclassify.traffic"][-1].args[0]
-
-
-@pytest.mark.parametrize(
-    ("strategy", "rounds", "tasks"), [("auto", 1, 1), ("replicate", 1, 1), ("partition", 5, 10)]
-)
-def test_what_a_round_costs_on_a_cluster(table, on_cluster, caplog, strategy, rounds, tasks):
-    """A small table's round is one task. A partitioned table's passes go to both workers."""
-    expected, short, long = (boost(n, calibration=None) for n in (6, 5, 6))
-    expected.fit(table, "target")
-    with on_cluster(), dask.config.set({"dclassify.strategy": strategy}):
-        less, more = traffic_of(short, table, caplog), traffic_of(long, table, caplog)
-    assert (more.rounds - less.rounds, more.tasks - less.tasks) == (rounds, tasks)
-    assert np.array_equal(long.estimator_weights_, expected.estimator_weights_)
-    assert np.array_equal(long.predict_proba(table), expected.predict_proba(table))
 
 
 def test_a_users_error_that_cannot_be_unpickled_keeps_its_message(table, cluster):

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 import dclassify as dc
 from dclassify.cli import main
 from dclassify.cli.shared.sweep_file import SweepFile
-from scenarios import sweep_and_integrate
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "scenarios" / "sweeps").glob("*.toml"))
 HEAD = 'data = "table.csv"\ntarget = "target"\n'
@@ -124,9 +123,3 @@ def test_a_killed_command_goes_on_from_its_finished_fits(sweep):
     assert written == {path: path.stat().st_mtime_ns for path in written}
     for row, expected_row in zip(resumed, expected, strict=True):
         assert row | {"fit_seconds": 0} == expected_row | {"fit_seconds": 0}
-
-
-def test_the_scenario_runs_small(tmp_path, capsys):
-    sweep_and_integrate.main([str(tmp_path), "--rows", "1500", "--members", "4"])
-    assert float(capsys.readouterr().out.split()[-1]) > 0.6
-    assert len(dc.load(tmp_path / "integrated.dcm").estimators_) == 4

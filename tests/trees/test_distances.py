@@ -124,8 +124,8 @@ def test_passes_grow_the_tree_that_one_place_does(limits, messy, small_blocks, m
         np.testing.assert_allclose(array, getattr(expected, name), atol=1e-9, err_msg=name)
 
 
-def test_a_cluster_grows_the_same_tree(messy, small_blocks, on_cluster, monkeypatch):
-    monkeypatch.setattr(growth, "SMALL_NODE", 150)
+def test_a_cluster_grows_the_same_tree(messy, small_blocks, on_cluster, patch_everywhere):
+    patch_everywhere(growth, "SMALL_NODE", 150)
     model = dc.DecisionTreeRegressor(
         distance=lambda a, b: abs(a - b).max(axis=1), max_depth=4, random_state=0
     )

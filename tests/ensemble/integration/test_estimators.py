@@ -97,9 +97,12 @@ def test_a_dear_underestimate_moves_the_predictions_up():
 
 
 @pytest.mark.parametrize("strategy", ["replicate", "partition"])
-def test_a_cluster_gives_the_same_weights(messy, small_blocks, on_cluster, strategy, monkeypatch):
-    monkeypatch.setattr(solver, "MAX_EXACT_ROWS", 100)
+def test_a_cluster_gives_the_same_weights(
+    messy, small_blocks, on_cluster, strategy, patch_everywhere
+):
+    patch_everywhere(solver, "MAX_EXACT_ROWS", 100)
     table = messy.drop(columns="target")
+    table["amount"] += 20 * (table["noise"] > 0)  # a step, so that the line needs the tree
     members = [("tree", dc.DecisionTreeRegressor(max_depth=3)), ("line", LinearRegression())]
     model = IntegrationRegressor(members, cv=dc.Folds(2, time="day"), random_state=0)
     expected = clone(model).fit(table, "amount")
