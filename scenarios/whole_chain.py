@@ -76,7 +76,7 @@ def main():
         dc.save(model, results / "loans.dcm")
         evaluation = dc.evaluate(model, last_month)
         evaluation.to_html(results / "last_month.html")
-        print(f"Accuracy on new rows: {evaluation.accuracy:.4f}")
+        print(f"Accuracy on new rows: {evaluation.measures['accuracy']:.4f}")
         print(f"Cost a loan: {evaluation.mean_cost:.4f}, from a risk of {model.threshold_:.3f}")
 
         dc.write_table(model.predict_table(last_month, keep="loan"), results / "decisions.parquet")

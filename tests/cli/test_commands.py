@@ -263,10 +263,12 @@ def test_targets_and_measures_can_be_listed_with_commas(run):
     assert {"rmse", "mae"} <= set(json.loads(run(line).stdout)["mean"])
 
 
-def test_a_label_that_looks_missing_is_pointed_out(run, people):
+def test_a_label_that_looks_missing_is_a_class_or_is_asked_about(run, refusal, people):
     people.assign(label=["NA"] * 20 + ["yes"] * 100).to_csv("people.csv", index=False)
-    assert "--missing 'NA'" in run(TRAIN).stderr
+    assert "(2 classes: 'NA', 'yes')" in run(TRAIN).stdout
     assert "(1 class: 'yes')" in run(f"{TRAIN} --missing NA").stdout
+    people.assign(label=["NA", "LOW", "HIGH"] * 40).to_csv("people.csv", index=False)
+    assert "--missing NA" in refusal(TRAIN)
 
 
 def test_rules_can_stay_undecided_but_have_no_nodes(run, refusal):

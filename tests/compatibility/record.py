@@ -29,8 +29,8 @@ TAUGHT = {
     "check_number",
     "data.encoding": "find_encoder",
     "data.randomness": "derive_seed row_uniforms",
-    "engine": "accumulate capacity gather in_few_rounds once parallel_map progress spawn "
-    "stop_if_cancelled summarise together warn workspace",
+    "engine": "accumulate capacity gather in_few_rounds iterate on_lead once parallel_map progress "
+    "spawn stop_if_cancelled summarise together warn workspace",
     "report": "cross_validation_report plot_folds plot_history plot_importances plot_sweep "
     "sweep_report",
     "store": "storable",

@@ -123,9 +123,7 @@ def test_quantiles_give_the_intervals_their_shape():
     quantiles = dc.GradientBoostingRegressor(
         loss="quantile", quantile=[0.1, 0.5, 0.9], n_estimators=30, learning_rate=0.3, max_depth=2
     )
-    model = dc.IntervalRegressor(quantiles, coverage=0.8, cv=2, random_state=0).fit(
-        x[:2000], y[:2000]
-    )
+    model = dc.IntervalRegressor(quantiles, coverage=0.8, random_state=0).fit(x[:2000], y[:2000])
     assert dc.evaluate(model, x[2000:], y[2000:]).measures["coverage"] == pytest.approx(
         0.8, abs=0.03
     )

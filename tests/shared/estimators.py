@@ -26,6 +26,8 @@ def make(name, **parameters):
     chosen = {key: value for key, value in (QUICK | members).items() if key in known}
     if name == "NuSVC":
         chosen["nu"] = 0.3  # still feasible under the class weights that the tests set
+    if name.startswith("Gradient"):
+        chosen["n_estimators"] = 12  # a round is a small step, where a member is a whole model
     if name.startswith("Auto"):
         chosen["cv"] = 2
     if kind.__module__.startswith("dclassify.decisions"):
