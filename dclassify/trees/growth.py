@@ -214,16 +214,9 @@ class _Growth:
 
         def search(share: int) -> None:
             for i in searched[shares[share]]:
-                rows, scratch = (*_NO_ROWS, frontier[i].histogram), self.scratches[share]
-                search_node(
-                    plan,
-                    self.tree,
-                    frontier[i].node,
-                    *rows,
-                    varies[i],
-                    scratch,
-                    splits[i:],  # type: ignore[arg-type]
-                )
+                node, scratch = frontier[i].node, self.scratches[share]
+                rows = *_NO_ROWS, frontier[i].histogram
+                search_node(plan, self.tree, node, *rows, varies[i], scratch, splits[i:])  # type: ignore[arg-type]
 
         parallel_map(search, range(len(shares)))
         self.tree = self.tree.reserve(n_open * plan.max_branches, n_open * 256)

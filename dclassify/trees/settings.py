@@ -43,8 +43,8 @@ class Settings:
         names = (field.name for field in fields(cls) if field.name != "left_out")
         given = {name: getattr(estimator, name) for name in names}
         # NumPy's narrow integers would overflow in the sizes that are worked out from them.
-        widened = {name: int(each) for name, each in given.items() if isinstance(each, np.integer)}
-        return cls(**given | widened)
+        given |= {name: int(each) for name, each in given.items() if isinstance(each, np.integer)}
+        return cls(**given)
 
     def check(self) -> None:
         check_integer("max_depth", self.max_depth, at_least=0, also=[None])

@@ -51,16 +51,20 @@ def _svm(classifier: SVC, regressor: SVR | None) -> Recipe:
 
 
 _boosting = _family(GradientBoostingClassifier, GradientBoostingRegressor)
+# On many rows, shallow trees go on gaining for thousands of rounds.
+_shallow_boosting = _family(
+    GradientBoostingClassifier, GradientBoostingRegressor, most_rows=100_000
+)
 _network = _family(NeuralNetworkClassifier, NeuralNetworkRegressor)
 _neighbours = _family(KNeighborsClassifier, KNeighborsRegressor, most_rows=100_000)
 
 CANDIDATES = {
     "gradient boosting": _boosting(),
-    "boosted small trees": _boosting(max_leaf_nodes=4, splitter="best"),
+    "boosted small trees": _shallow_boosting(max_leaf_nodes=4, splitter="best"),
     "boosted large trees": _boosting(max_leaf_nodes=128, min_samples_leaf=1, splitter="best"),
     "boosted random cuts": _boosting(max_leaf_nodes=64, min_samples_leaf=1, splitter="random"),
     "boosted few columns": _boosting(max_features="sqrt", min_samples_leaf=10, subsample=0.6),
-    "boosted stumps": _boosting(max_depth=1, splitter="random", learning_rate=0.3),
+    "boosted stumps": _shallow_boosting(max_depth=1, splitter="random", learning_rate=0.3),
     "random forest": _forest(max_features="sqrt"),
     "SVM": _svm(SVC(scale="learned"), SVR(scale="learned")),
     "SVM, high cost": _svm(SVC(C=10, scale="learned"), None),
