@@ -121,7 +121,6 @@ def connect(
         target = scheduler
         if workers:
             client_options.setdefault("direct_to_workers", True)
-            stack.enter_context(dask.config.set(LOCAL_CLUSTER | NO_PAGES))
             target = stack.enter_context(_local_cluster(workers, threads, memory_limit))
         client = stack.enter_context(join(target, client_options, tls_ca_file, tls_cert, tls_key))
         check_versions(client)
@@ -151,20 +150,26 @@ def join(
         yield client
 
 
-def _local_cluster(workers: int, threads: int, memory_limit: str) -> Any:
+@contextmanager
+def _local_cluster(workers: int, threads: int, memory_limit: str) -> Iterator[Any]:
+    # The import adds Dask's defaults. Made inside `config.set`, they would be undone with it.
     import distributed
 
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=threads,
-        memory_limit=memory_limit,
-        host="127.0.0.1",
-        security=True,  # a key for this run alone, which keeps out the machine's other accounts
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,
-        preload=[IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
-    )
+    with (
+        dask.config.set(LOCAL_CLUSTER | NO_PAGES),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=threads,
+            memory_limit=memory_limit,
+            host="127.0.0.1",
+            security=True,  # a key for this run alone, which keeps out the machine's other accounts
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+            preload=[IGNORE_CTRL_C, *dask.config.get("distributed.worker.preload")],
+        ) as cluster,
+    ):
+        yield cluster
 
 
 def _security(address: str, ca_file: Address, cert: Address, key: Address | None) -> Any:
