@@ -20,7 +20,10 @@ LINEAR, SIGMOID, SOFTMAX = range(3)
 TILE_ROWS = 256
 SQUARE_RATE = 0.002  # how fast Adam forgets the squares of past gradients
 
-_vectorised = kernel_with(fastmath=True)
+# A loop runs with or without vectors, depending on how close together its arrays lie in memory.
+# Both ways must round alike, so sums are not reordered, and no quotient or root is estimated.
+_FAST_MATH = {"contract", "nnan", "ninf", "nsz"}
+_vectorised = kernel_with(fastmath=_FAST_MATH)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _EXP_LIMIT = np.float32(30)  # keeps values and their products clear of the slow subnormal numbers
 _LOG2_E, _LN_2 = np.float32(math.log2(math.e)), np.float32(math.log(2))
@@ -52,7 +55,7 @@ class Examples(NamedTuple):
     weight: np.ndarray
 
 
-@kernel_with(fastmath=True, forceinline=True)
+@kernel_with(fastmath=_FAST_MATH, forceinline=True)
 def _exp(x: np.float32) -> np.float32:
     """`exp` to float32 precision, in a form that compiles to vector instructions."""
     x = min(max(x, -_EXP_LIMIT), _EXP_LIMIT)

@@ -5,6 +5,7 @@ import pytest
 
 import dclassify as dc
 from dclassify.networks import mini_batch, sampling, solving
+from dclassify.networks.backprop import _batch_inputs
 from dclassify.networks.history import History
 
 
@@ -54,3 +55,9 @@ def test_a_cluster_saves_the_same_network(messy, small_blocks, on_cluster, tmp_p
         model.set_params(checkpoint=tmp_path).fit(messy, "target")
     np.testing.assert_array_equal(model.hidden_weights_, expected)
     assert (tmp_path / "solver.dcm").exists()
+
+
+def test_a_rows_norm_is_added_up_in_order():
+    """Any other order would vary with the row's place in memory, which differs after resuming."""
+    row = np.array([[4096] + [1] * 63], np.float32)  # in float32, 4096 ** 2 + 1 is 4096 ** 2
+    assert _batch_inputs(row, np.arange(1), True)[0, -1] == 4096**2
