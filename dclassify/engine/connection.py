@@ -194,12 +194,12 @@ def _security(address: str, ca_file: Address, cert: Address, key: Address | None
 
 
 def _open_client(target: Any, options: dict[str, Any]) -> Any:
-    import distributed
+    from dclassify.engine.cluster import internals
 
     try:
         if isinstance(target, str) and "timeout" not in options:
             _require_listener(target)
-        return distributed.Client(target, **options)
+        return internals.new_client(target, options)
     except OSError as error:
         cause = re.sub(r"in <.*?>: ", "", str(error.__cause__ or error))
         raise ClusterError(

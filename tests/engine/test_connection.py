@@ -6,6 +6,7 @@ import dask
 import pytest
 
 import dclassify as dc
+from dclassify.engine.connection import current_client
 
 
 def test_a_failed_connection_leaves_dask_working_locally():
@@ -26,3 +27,12 @@ for _ in range(2):
         print(len(client.nthreads()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["1", "1"]
+
+
+def test_a_client_that_failed_to_start_does_not_stay_the_default_one():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"tls://127.0.0.1:{listener.getsockname()[1]}"
+        # The error's traceback keeps the client alive, as a notebook's last error would.
+        with pytest.raises(ValueError, match="TLS") as _error, dc.connect(scheduler=address):
+            pass
+    assert current_client() is None

@@ -129,7 +129,7 @@ def test_an_asynchronous_client_is_refused_on_its_loop_and_works_from_a_thread(p
 
 def test_a_refused_address_is_given_up_without_waiting_for_dask(monkeypatch):
     monkeypatch.setattr("dclassify.engine.connection.REFUSED_SECONDS", 0.1)
-    monkeypatch.setattr(distributed, "Client", None)
+    monkeypatch.setattr("dclassify.engine.cluster.internals.new_client", None)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

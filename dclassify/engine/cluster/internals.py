@@ -13,6 +13,7 @@ from typing import Any
 from dask.utils import key_split
 from distributed import Client, Scheduler, Worker
 from distributed.client import ClosedClientError as ClosedClientError
+from distributed.client import _del_global_client
 from distributed.protocol import to_serialize
 from distributed.utils import set_thread_state, silence_logging_cmgr, thread_state
 from distributed.worker import _worker_cvar
@@ -33,6 +34,17 @@ def quietly() -> AbstractContextManager[Any]:
 
 
 # On the client.
+
+
+def new_client(target: Any, options: dict[str, Any]) -> Client:
+    """A client that fails to start would stay the default one, and later work would wait for it."""
+    client = Client.__new__(Client)
+    try:
+        Client.__init__(client, target, **options)
+    except BaseException:
+        _del_global_client(client)
+        raise
+    return client
 
 
 def is_on_loop(client: Client) -> bool:
