@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -90,11 +89,11 @@ def command(
         columns = list(problem.frame.columns)
         sides = {key: find_column(name, columns, f"--{key}") for key, name in flags.items() if name}
         ignored = list(sides.values())
-        if earlier:
-            _recall_weights(problem, model.schema_, ignored)
-        else:
+        if not earlier:
             model = choice.build(problem.task)
             _split_by(model, sides)
+        elif not model.schema_.provenance:
+            _ask_for_weights(problem, model.schema_, ignored)
         note_resumption(model, "members" if hasattr(model, "n_estimators") else "stages")
         model.fit(problem.frame, problem.target, sample_weight=problem.weight, ignore=ignored)
         if earlier:
@@ -143,11 +142,14 @@ def _as_before(targets: Targets, model: Any) -> Targets:
     schema = model.schema_
     if targets.task not in (None, schema.task):
         raise click.UsageError(f"--continue keeps the task, {schema.task}. Leave out --task.")
-    return replace(targets, target=targets.target or schema.target_names, task=schema.task)
+    weight = targets.weight
+    if weight is None and schema.provenance:
+        weight = schema.provenance.weight
+    return Targets(targets.target or schema.target_names, weight or None, schema.task)
 
 
-def _recall_weights(problem: Any, schema: Any, ignored: Sequence[str]) -> None:
-    """A model does not store which column weighted its rows, so a forgotten flag would not show."""
+def _ask_for_weights(problem: Any, schema: Any, ignored: Sequence[str]) -> None:
+    """Format 1 does not say which column weighted the rows, so a forgotten flag would not show."""
     from dclassify.data.schema import listing
 
     known = {*schema.inputs, *schema.target_names, *ignored}

@@ -17,11 +17,13 @@ class Provenance:
     source: str
     n_rows: int
     release: str
+    weight: str | None = None  # the column of the row weights, if they were given by name
 
     @classmethod
-    def now(cls, source: str, n_rows: int) -> "Provenance":
+    def now(cls, source: str, n_rows: int, sample_weight: Any) -> "Provenance":
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        return cls(time, source, int(n_rows), dclassify.__version__)
+        weight = sample_weight if isinstance(sample_weight, str) else None
+        return cls(time, source, int(n_rows), dclassify.__version__, weight)
 
     def __str__(self) -> str:
         return (

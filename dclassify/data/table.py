@@ -158,7 +158,7 @@ class Table:
             self.layout = RowLayout(self.schema, row_bytes, surveys)
             self._engine.load(self.layout)
             if is_for_training:
-                provenance = Provenance.now(source_name, self.layout.n_rows)
+                provenance = Provenance.now(source_name, self.layout.n_rows, sample_weight)
                 self.schema = replace(self.schema, provenance=provenance)
         except BaseException:
             self.close()

@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -250,12 +251,20 @@ def test_a_file_of_a_folder_or_glob_is_not_overwritten(run, refusal, people, dat
     assert "replace an input" in refusal(f"predict months/m.dcm {data} --out months/may.csv")
 
 
-def test_continued_training_drops_no_choice_silently(run, refusal):
+def test_continued_training_drops_no_choice_silently(run, refusal, people):
     run("train people.csv --target label --weight age --set n_estimators=1 --out m.dcm")
     line = "train people.csv --continue m.dcm --set n_estimators=2 --out n.dcm"
-    assert "('age'), give --weight again" in run(line).stderr
-    assert "--weight" not in run(f"{line} --weight age").stderr
+
+    def continued(flags):
+        assert "--weight" not in run(f"{line} {flags}").stderr
+        return dc.load("n.dcm").predict_proba(people).tolist()
+
+    assert continued("") == continued("--weight age") != continued("--weight=")
     assert "keeps the task" in refusal(f"{line} --task regression")
+    unrecorded = dc.load("m.dcm")
+    unrecorded.schema_ = replace(unrecorded.schema_, provenance=None)  # as in format 1
+    dc.save(unrecorded, "m.dcm")
+    assert "('age'), give --weight again" in run(line).stderr
 
 
 def test_targets_and_measures_can_be_listed_with_commas(run):
