@@ -13,11 +13,12 @@ from dclassify.data.bins import MISSING
 from dclassify.data.types import Bytes, Floats, Integers
 from dclassify.ensemble.gradient.quantising import CURVATURE_SHIFT, GRADIENT_SHIFT, ROWS_PER_WORD
 from dclassify.jit import inlined, subroutine
-from dclassify.jit.intrinsics import add_at, eight_bytes, prefetch
+from dclassify.jit.intrinsics import add_at, eight_bytes, lowest_bit, prefetch
 
 PANEL = 32  # columns that are counted together, so that their cells stay in cache
 RUN = 1024  # rows that go through all those columns before the next ones
 AHEAD = 24  # rows between asking for a row's bins and reading them
+LEAST_SPARSE_ROWS = 32  # fewer do not repay the look at whether they are sparse
 STRIDE = 264  # cells from column to column; at 256, equal bins would compete for one line of cache
 
 
@@ -51,34 +52,82 @@ def _add_few(
 
 
 @inlined
+def _add_dense(
+    bins: Bytes, rows: np.ndarray, words: Integers, first: int, width: int, cells: Integers
+) -> None:
+    """Count up to eight columns. Each width below is a constant, so that its loop is unrolled."""
+    for place in range(len(rows) if width == 8 else 0):
+        _add_eight(eight_bytes(bins[rows[place]], first), words[place], cells)
+    if width & 4:
+        _add_few(bins, rows, words, first, np.int64(4), cells)  # type: ignore[arg-type]
+    if width & 2:
+        done = width & 4
+        _add_few(bins, rows, words, first + done, np.int64(2), cells[STRIDE * done :])  # type: ignore[arg-type]
+    if width & 1:
+        done = width & 6
+        _add_few(bins, rows, words, first + done, np.int64(1), cells[STRIDE * done :])  # type: ignore[arg-type]
+
+
+@inlined
+def _codes(row: Bytes, first: int, width: int) -> int:
+    """The bins of up to eight columns, a byte each. The load never passes the row's end."""
+    return np.int64(np.uint64(eight_bytes(row, first + width - 8)) >> np.uint64(64 - 8 * width))  # type: ignore[return-value]
+
+
+@inlined
+def _is_sparse(bins: Bytes, rows: np.ndarray, first: int, width: int) -> bool:
+    """Whether most rows seem to be in the first bin of all these columns, as in one-hot codes."""
+    n_empty = 0
+    for place in range(8 if first + width >= 8 and len(rows) >= LEAST_SPARSE_ROWS else 0):
+        n_empty += _codes(bins[rows[place]], first, width) == 0
+    return n_empty > 4
+
+
+@inlined
+def _add_sparse(
+    bins: Bytes,
+    rows: np.ndarray,
+    words: Integers,
+    first: int,
+    width: int,
+    total: int,
+    cells: Integers,
+) -> None:
+    """Count the rows that have some other bin one by one, and the rest all together."""
+    for start in range(0, len(rows), 64):
+        some, their_words, unusual = rows[start : start + 64], words[start:], 0
+        for place in range(len(some)):
+            unusual |= (_codes(bins[some[place]], first, width) != 0) << place
+        while unusual:
+            place, unusual = lowest_bit(unusual), unusual & (unusual - 1)
+            _add_eight(_codes(bins[some[place]], first, width), their_words[place], cells)
+            total -= their_words[place]
+    _add_eight(np.int64(0), total, cells)  # type: ignore[arg-type]
+    for column in range(width, 8):
+        cells[STRIDE * column] = 0
+
+
+@inlined
 def _add_run(
     bins: Bytes, rows: np.ndarray, words: Integers, first: int, stop: int, space: Integers
 ) -> int:
     """Count some rows in a panel of columns, and return the sum of their words."""
-    cells, own, total = space[0], space[2], 0
-    column = first + 8 if first + 8 <= stop else first
+    own, total, width = space[2], 0, min(8, stop - first)
+    done = first + 8 if width == 8 and not _is_sparse(bins, rows, first, width) else first
     for place in range(len(rows)):
         later, row = rows[min(place + AHEAD, len(rows) - 1)], rows[place]
         prefetch(bins, later, first)
         prefetch(bins, later, stop - 1)
         own[place] = word = words[row]
         total += word
-        if column > first:  # counting fills the time that later rows take to arrive
-            _add_eight(eight_bytes(bins[row], first), word, cells)
-    while column + 8 <= stop:
-        their_cells = cells[STRIDE * (column - first) :]
-        for place in range(len(rows)):
-            _add_eight(eight_bytes(bins[rows[place]], column), own[place], their_cells)
-        column += 8
-    # Each width is a constant, so that the loop over its columns is unrolled.
-    if column + 4 <= stop:
-        _add_few(bins, rows, own, column, np.int64(4), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
-        column += 4
-    if column + 2 <= stop:
-        _add_few(bins, rows, own, column, np.int64(2), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
-        column += 2
-    if column < stop:
-        _add_few(bins, rows, own, column, np.int64(1), cells[STRIDE * (column - first) :])  # type: ignore[arg-type]
+        if done > first:  # counting fills the time that later rows take to arrive
+            _add_eight(eight_bytes(bins[row], first), word, space[0])
+    for column in range(done, stop, 8):
+        cells, width = space[0, STRIDE * (column - first) :], min(8, stop - column)
+        if _is_sparse(bins, rows, column, width):
+            _add_sparse(bins, rows, own, column, width, total, cells)
+        else:
+            _add_dense(bins, rows, own, column, width, cells)
     return total
 
 
