@@ -16,13 +16,20 @@ from dclassify.data.cells import spell, without_marks
 from dclassify.data.few_rows import encode_few_rows, is_one_row
 from dclassify.data.inputs import as_table, column_names, is_lazy, outline, slices, take
 from dclassify.data.labels import NO_LABEL
-from dclassify.data.parts import as_features, as_trained, encode_features, locate, row_names_of
+from dclassify.data.parts import (
+    MAX_JOINED_CELLS,
+    as_features,
+    as_trained,
+    encode_features,
+    locate,
+    row_names_of,
+)
 from dclassify.data.schema import Schema, require_columns
 from dclassify.data.table import Table
 from dclassify.engine import on_threads, parallel_map, settings, summarise
 
 MIN_PREDICTION_ROWS = 512
-MIN_ENCODED_ROWS = 4096  # encoding has a cost per column, which a wide table must not pay too often
+ENCODED_ROWS = 2**16  # at a time, because pandas has a high cost per column
 
 
 class Predictor(Learner):
@@ -163,17 +170,20 @@ def over_blocks(schema: Schema, function: Callable[[Block], Any], rows: Any) -> 
         with on_threads():
             return function(Block.of(np.full((1, schema.n_columns), np.nan)))[:0]
     per_thread = max(MIN_PREDICTION_ROWS, -(-len(rows) // settings.threads()))
-    batch_rows = schema.prediction_rows
+    batch_rows = min(per_thread, schema.prediction_rows)
     features, row_names = as_features(as_trained(rows, schema)), row_names_of(rows, 0)
 
     def visit(some: slice) -> list[Any]:
         panels = encode_features(take(features, some), schema, row_names[some])
-        return [
-            function(Block.of([panel[batch] for panel in panels], start=some.start + batch.start))
-            for batch in slices(len(panels[0]), batch_rows)
-        ]
 
-    shares = slices(len(rows), min(per_thread, max(batch_rows, MIN_ENCODED_ROWS)))
+        def answer(batch: slice) -> Any:
+            own = [panel[batch] for panel in panels]
+            return function(Block.of(own, start=some.start + batch.start))
+
+        return parallel_map(answer, slices(len(panels[0]), batch_rows))
+
+    encoded_rows = min(ENCODED_ROWS, MAX_JOINED_CELLS // features.shape[1])
+    shares = slices(len(rows), max(batch_rows, encoded_rows))
     results = [result for share in parallel_map(visit, shares) for result in share]
     if isinstance(results[0], pd.DataFrame):
         return pd.concat(results, ignore_index=True)

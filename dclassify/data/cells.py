@@ -30,7 +30,7 @@ def kind_of(values: pd.Series) -> Kind | None:
     dtype = values.dtype
     if types.is_complex_dtype(dtype):
         raise ValueError(f"Complex data not supported: column {values.name!r}.")
-    if not values.notna().any():
+    if values.array.isna().all():
         return None
     if isinstance(dtype, pd.CategoricalDtype):
         return "category"
@@ -50,7 +50,7 @@ def kind_of(values: pd.Series) -> Kind | None:
 def as_codes(values: pd.Series, column: Column, revision: int) -> np.ndarray:
     """Each value's place in the column's levels, or NaN."""
     codes, spellings = as_levels(values, revision)
-    places = column.level_index.get_indexer(spellings)
+    places = np.array([column.level_codes.get(spelling, -1) for spelling in spellings], np.intp)
     for new in np.flatnonzero(places < 0).tolist() if revision >= 2 or column.has_other else ():
         places[new] = column.code_of_new(spellings[new])
     if (unseen := places < 0).any() and column.levels != ("",):
@@ -127,7 +127,15 @@ def as_levels(values: pd.Series, revision: int = REVISION) -> tuple[np.ndarray, 
     if values.dtype.kind == "O" and types.infer_dtype(values) not in ("string", "categorical"):
         # Lists cannot be hashed, and True and 1 hash alike.
         values = values.astype(object).map(as_text, na_action="ignore")
-    codes, distinct = pd.factorize(values)
+    if isinstance(values.dtype, pd.CategoricalDtype):  # its codes need no hashing
+        codes = values.array.codes.astype(np.intp)
+        is_used = np.bincount(codes + 1, minlength=len(values.dtype.categories) + 1)[1:] > 0
+        codes, distinct = (
+            np.append(is_used.cumsum() - 1, -1)[codes],
+            values.dtype.categories[is_used],
+        )
+    else:
+        codes, distinct = pd.factorize(values)
     return codes, [as_text(value) for value in distinct.tolist()]
 
 

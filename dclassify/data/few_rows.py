@@ -112,8 +112,7 @@ def _reader(column: Column, source: str, part: str | None, schema: Schema) -> Ca
     if part is not None:
         read = partial(_calendar_part, part)
     elif column.kind == "category":
-        codes = {level: code for code, level in enumerate(column.levels)}
-        read = partial(_level, codes, column, schema.revision >= 2 or column.has_other)
+        read = partial(_level, column, schema.revision >= 2 or column.has_other)
     if schema.reading and source in dict(schema.reading.spellings + schema.reading.units):
         return partial(_unless_text, read)
     return read
@@ -138,14 +137,14 @@ def _number(cell: Any) -> float:
     return number
 
 
-def _level(codes: dict[str, int], column: Column, matches_widely: bool, cell: Any) -> float:
+def _level(column: Column, matches_widely: bool, cell: Any) -> float:
     if type(cell) is not str:
         if _is_gap(cell):
             return math.nan
         if type(cell) not in _EXACT or abs(float(cell)) >= 2**53:
             raise _Unusual
         cell = str(int(cell)) if float(cell).is_integer() else str(cell)
-    code = codes.get(cell, -1)
+    code = column.level_codes.get(cell, -1)
     if code < 0 and matches_widely:
         code = column.code_of_new(cell)
     return math.nan if code < 0 else code

@@ -142,7 +142,9 @@ def _as_target(values: Any) -> pd.DataFrame:
 
 def column_at(features: Features, position: int, name: str) -> pd.Series:
     if isinstance(features, pd.DataFrame):
-        return features.iloc[:, position].rename(name)
+        values = features.iloc[:, position]
+        values.name = name  # the Series is a new one, and `rename` would make yet another
+        return values
     return pd.Series(np.asarray(features[:, position : position + 1])[:, 0], name=name, copy=False)
 
 

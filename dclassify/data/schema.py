@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from dclassify.data.levels import LevelFinder
 from dclassify.data.provenance import Provenance
@@ -45,8 +44,8 @@ class Column:
     is_boolean: bool = field(default=False, repr=False, compare=False)  # a number, for display
 
     @cached_property
-    def level_index(self) -> pd.Index:
-        return pd.Index(self.levels, dtype=object)
+    def level_codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
     def level_finder(self) -> LevelFinder:

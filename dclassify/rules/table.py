@@ -161,7 +161,7 @@ class _Reader:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._labels = pd.Index([spell(label) for label in schema.classes.tolist()], object)
+        self._labels = {spell(label): code for code, label in enumerate(schema.classes.tolist())}
         self._positions = {name: at for at, name in enumerate(schema.names)}
         self.unknown: list[str] = []
 
@@ -194,7 +194,7 @@ class _Reader:
         if has_bound:
             raise line.error(f"{column.name!r} is a category. Give a level, and no from or to.")
         level = line.text("level")
-        if (code := _find(level, column.level_index)) is not None:
+        if (code := _find(level, column.level_codes)) is not None:
             return position, code - 1.0, float(code)
         if not self.unknown:
             hint = suggestion(level, column.levels)
@@ -209,11 +209,11 @@ class _Reader:
             raise line.error(str(error)) from None
 
 
-def _find(text: str, known: pd.Index) -> int | None:
+def _find(text: str, known: dict[str, int]) -> int | None:
     """The place of a text, also if a spreadsheet has made 7 of 007 or TRUE of True."""
     if text not in known:
-        text = read_levels(pa.array([text]), known.tolist())[0].as_py()
-    return int(known.get_loc(text)) if text in known else None
+        text = read_levels(pa.array([text]), list(known))[0].as_py()
+    return known.get(text)
 
 
 def _bound(line: Line, heading: str, column: Column) -> float:

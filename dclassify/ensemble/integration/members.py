@@ -185,10 +185,8 @@ def translated(block: Block, source: Schema, wanted: Schema) -> Block:
         given = source.columns[position_of[column.name]]
         _check_kinds(given, column)
         if given.levels != column.levels:
-            codes = column.level_index.get_indexer(given.level_index)
-            codes = np.append(
-                np.where((codes < 0) & column.has_other, len(column.levels) - 1, codes), -1
-            )
+            other = len(column.levels) - 1 if column.has_other else -1
+            codes = np.array([*(column.level_codes.get(each, other) for each in given.levels), -1])
             found = codes[np.nan_to_num(values[:, place], nan=-1).astype(np.intp)]
             values[:, place] = np.where(found < 0, np.nan, found)
     return Block.of(values)

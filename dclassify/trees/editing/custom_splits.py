@@ -49,10 +49,10 @@ def _several(given: Any) -> list[Any]:
 
 
 def _code(level: str, column: Column) -> int:
-    if level not in column.level_index:
+    if level not in column.level_codes:
         hint = suggestion(level, column.levels) or f" Its levels are {listing(column.levels)}."
         raise ValueError(f"{column.name!r} has no level {level!r}.{hint}")
-    return int(column.level_index.get_loc(level))
+    return column.level_codes[level]
 
 
 def _bound(cut: Any, column: Column) -> float:
