@@ -41,9 +41,9 @@ class Counts:
     extremes: Floats
     histograms: Integers
 
-    @classmethod
-    def zero(cls, plan: Plan, n_open: int, n_histograms: int) -> "Counts":
-        return cls(
+    @staticmethod  # cloudpickle would send a class method's whole code with every pass
+    def zero(plan: Plan, n_open: int, n_histograms: int) -> "Counts":
+        return Counts(
             np.zeros((n_open, plan.n_sums), np.int64),
             np.full((n_open, 2 * plan.n_targets), -np.inf),
             np.zeros((n_histograms, plan.n_channels, plan.n_cells), np.int64),

@@ -23,15 +23,15 @@ class Histogram:
     low: Floats  # of each target
     high: Floats
 
-    @classmethod
-    def of(cls, distance: Distance, origin: Floats, batch: Batch) -> "Histogram":
+    @staticmethod  # cloudpickle would send a class method's whole code with every pass
+    def of(distance: Distance, origin: Floats, batch: Batch) -> "Histogram":
         """Targets are summed from `origin`, which keeps their precision far from zero."""
         offsets = batch.targets - origin
         is_angle = distance.formula is cosine
         proxies = (
             directions(distance.scaled(batch.targets)) if is_angle else distance.scaled(offsets)
         )
-        return cls(*_add_rows(*batch, offsets, proxies))
+        return Histogram(*_add_rows(*batch, offsets, proxies))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
