@@ -151,6 +151,15 @@ def test_a_column_that_gives_the_target_away_is_named(cheap, messy):
     assert "'refund'" in model.describe()
 
 
+def test_an_ignored_column_is_not_among_the_main_ones(cheap):
+    X, y, *_ = classes(300)
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "serial": range(300), "target": y})
+    lines = dc.AutoClassifier().fit(table, "target", ignore=["serial"]).describe().splitlines()
+    (main_columns,) = (line for line in lines if line.startswith("Main columns"))
+    assert "%" in main_columns
+    assert "serial" not in main_columns
+
+
 def test_a_checkpoint_resumes_to_the_same_model(cheap, fits, monkeypatch, tmp_path):
     X, y, X_test, _ = classes(300)
     whole = dc.AutoClassifier().fit(X, y)

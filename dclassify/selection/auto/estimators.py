@@ -232,7 +232,7 @@ class AutoModel(Checkpointed, Predictor):
     def _describe(self) -> list[str]:
         about = "" if self.positive_class_ is None else f" for {printable(self.positive_class_)}"
         how = ", weighted by class" if getattr(self, "class_weight", None) is not None else ""
-        main = self._ranked_columns()["importance"].head(5)
+        main = self._ranked_columns().query("importance > 0")["importance"].head(5)
         lines = [
             f"Expected {self.measure_}{about} on new rows: {self.held_out_score_:.4g} "
             f"(from {self.n_held_out_:,} held-out rows{how})",
@@ -242,7 +242,7 @@ class AutoModel(Checkpointed, Predictor):
                 for row in self.results_.query("weight > 0").itertuples()
             ),
             "Main columns: "
-            + ", ".join(f"{printable(c)} {share:.0%}" for c, share in main.items()),
+            + (", ".join(f"{printable(c)} {share:.0%}" for c, share in main.items()) or "none"),
         ]
         if self.time_limit is not None:
             lines.append("With a time limit, another run or cluster can give another model.")
