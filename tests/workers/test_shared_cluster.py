@@ -86,7 +86,8 @@ def test_two_fits_and_a_dataframe_job_at_once(plain):
             return clone(model).fit(frame, "target")
 
     workers = set(plain.client.nthreads())
-    with ThreadPoolExecutor() as pool:
+    # `as_current` restores a setting that all threads share, and the fits may end in either order.
+    with plain.client.as_current(), ThreadPoolExecutor() as pool:
         fits = [pool.submit(fit, model) for model in (BAG, BOOST)]
         while not all(each.done() for each in fits):
             sizes = dd.from_pandas(TABLE, npartitions=6).groupby("target").size()
