@@ -160,6 +160,12 @@ def test_an_ignored_column_is_not_among_the_main_ones(cheap):
     assert "serial" not in main_columns
 
 
+def test_repeated_folds_do_not_claim_more_rows_than_the_table_has(cheap):
+    X, y, *_ = classes(300)
+    model = dc.AutoClassifier(cv=dc.Folds(3, repeats=2)).fit(X, y)
+    assert "(from 600 held-out predictions)" in model.describe()
+
+
 def test_a_checkpoint_resumes_to_the_same_model(cheap, fits, monkeypatch, tmp_path):
     X, y, X_test, _ = classes(300)
     whole = dc.AutoClassifier().fit(X, y)

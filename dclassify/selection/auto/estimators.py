@@ -235,7 +235,7 @@ class AutoModel(Checkpointed, Predictor):
         main = self._ranked_columns().query("importance > 0")["importance"].head(5)
         lines = [
             f"Expected {self.measure_}{about} on new rows: {self.held_out_score_:.4g} "
-            f"(from {self.n_held_out_:,} held-out rows{how})",
+            f"(from {self.n_held_out_:,} held-out predictions{how})",
             f"Blend of {len(self.estimators_)} of {len(self.results_)} candidates:",
             *(
                 f"  {row.weight:4.0%} {row.candidate} (alone {row.score:.4g})"
